@@ -1,0 +1,75 @@
+"""Nearest-anchor cells, for data with too many dimensions for boxes to stay pure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .jit import take_rows
+from .lloyd import lloyd, seed_centres
+from .nearest import nearest
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Two levels: a row goes to its nearest hub, then to the nearest of that hub's anchors.
+
+    That costs about 3 sqrt(size) distances a row instead of one for each anchor.
+    """
+
+    hubs: np.ndarray  # (h, d)
+    anchors: np.ndarray  # (size, d) hub by hub
+    starts: np.ndarray  # (h + 1,) where each hub's anchors start
+
+    def __post_init__(self) -> None:
+        if not (
+            self.hubs.shape == (len(self.starts) - 1, self.n_features)
+            and (self.starts[0], self.starts[-1]) == (0, self.size)
+            and np.all(np.diff(self.starts) > 0)
+        ):
+            raise ValueError("the anchors do not match their hubs")
+
+    @classmethod
+    def build(cls, points: np.ndarray, size: int, seed: int) -> Self:
+        """At most `size` anchors for (s, d) distinct points that come in random order."""
+        rng = np.random.default_rng(seed)
+        points = np.asfortranarray(points)
+        n_hubs = min(size, round(2 * np.sqrt(size)))
+        hubs = _spread(points[: 64 * n_hubs], n_hubs, rng, trials=3)
+        owners = nearest(points, hubs)[0]
+        per_row = (size - len(hubs)) / len(points)
+        groups = {
+            hub: _spread(take_rows(points, rows), 1 + int(per_row * len(rows)), rng, trials=1)
+            for hub, rows in _members(owners, len(hubs))
+        }
+        starts = np.cumsum([0, *map(len, groups.values())])
+        return cls(hubs[list(groups)], np.concatenate(list(groups.values())), starts)
+
+    @property
+    def size(self) -> int:
+        return len(self.anchors)
+
+    @property
+    def n_features(self) -> int:
+        return self.anchors.shape[1]
+
+    def leaves(self, points: np.ndarray) -> np.ndarray:
+        """(n,) int32: the anchor of each of the (n, d) points."""
+        leaves = np.empty(len(points), np.int32)
+        for hub, rows in _members(nearest(points, self.hubs)[0], len(self.hubs)):
+            start, stop = self.starts[hub : hub + 2]
+            leaves[rows] = start + nearest(take_rows(points, rows), self.anchors[start:stop])[0]
+        return leaves
+
+
+def _spread(points: np.ndarray, k: int, rng: np.random.Generator, trials: int) -> np.ndarray:
+    """k centres that cover the points: a rough K-means."""
+    points, weights = np.asfortranarray(points), np.ones(len(points))
+    return lloyd(points, weights, seed_centres(points, weights, k, rng, trials), 2).centres
+
+
+def _members(owners: np.ndarray, n_hubs: int) -> Iterator[tuple[int, np.ndarray]]:
+    order = np.argsort(owners.astype(np.uint16), kind="stable")
+    ends = np.cumsum(np.bincount(owners, minlength=n_hubs))
+    return ((hub, rows) for hub, rows in enumerate(np.split(order, ends[:-1])) if len(rows))

@@ -1,0 +1,165 @@
+"""Weighted cells: the mergeable summary of rows that every algorithm works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from .jit import by_column, kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Statistics of m groups of rows in d dimensions, sorted by key. No group is empty."""
+
+    key: np.ndarray  # (m,) int64: the grid's name for the cell, or a cluster's label
+    count: np.ndarray  # (m,) int64: rows, which say how far a statistic can be trusted
+    weight: np.ndarray  # (m,) summed row weights, which set density and means
+    mean: np.ndarray  # (m, d) the cell's representative
+    variance: np.ndarray  # (m, d) weighted variance on each axis
+    low: np.ndarray  # (m, d) bounds of the rows themselves, not of the grid's box
+    high: np.ndarray  # (m, d)
+
+    def __post_init__(self) -> None:
+        m, d = self.mean.shape
+        if any(part.shape != (m,) for part in (self.key, self.count, self.weight)) or any(
+            part.shape != (m, d) for part in (self.variance, self.low, self.high)
+        ):
+            raise ValueError("the arrays of the cells differ in shape")
+
+    @classmethod
+    def of_points(
+        cls, points: np.ndarray, weight: np.ndarray | None = None, count: np.ndarray | None = None
+    ) -> Self:
+        """One cell for each point."""
+        mean = np.ascontiguousarray(points, np.float64)
+        count = np.ones(len(mean), np.int64) if count is None else count
+        weight = np.asarray(count if weight is None else weight, np.float64)
+        return cls(np.arange(len(mean)), count, weight, mean, np.zeros(mean.shape), mean, mean)
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    @property
+    def spread(self) -> np.ndarray:
+        """(m,) mean squared distance from a cell's rows to its representative."""
+        return self.variance.sum(axis=1)
+
+    @property
+    def exact(self) -> bool:
+        """Whether each cell is a single distinct row."""
+        return bool(np.array_equal(self.low, self.high))
+
+    def take(self, index: np.ndarray) -> Self:
+        """The cells at an index or a mask."""
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    def pool(self, groups: np.ndarray) -> Self:
+        """Join the cells that share a value of `groups` (m,), which becomes their key."""
+        if not len(self):
+            return self
+        order = np.argsort(groups, kind="stable")
+        cells = self.take(order)
+        key, start, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+        weight = np.add.reduceat(cells.weight, start)
+        share = (cells.weight / np.repeat(np.where(weight > 0, weight, 1), sizes))[:, None]
+        # Offsets from a member keep the precision of data that lies far from zero.
+        base = cells.mean[start]
+        offset = cells.mean - np.repeat(base, sizes, axis=0)
+        shift = np.add.reduceat(share * offset, start)
+        offset -= np.repeat(shift, sizes, axis=0)
+        return type(self)(
+            key.astype(np.int64),
+            np.add.reduceat(cells.count, start),
+            weight,
+            base + shift,
+            np.add.reduceat(share * (cells.variance + offset**2), start),
+            np.minimum.reduceat(cells.low, start),
+            np.maximum.reduceat(cells.high, start),
+        )
+
+    def total(self) -> Self:
+        """All cells as one."""
+        return self.pool(np.zeros(len(self), np.int64))
+
+    def rescaled(self, offset: np.ndarray, factor: np.ndarray) -> Self:
+        """The cells of the rows `(row - offset) * factor`, for positive factors."""
+        mean, low, high = ((part - offset) * factor for part in (self.mean, self.low, self.high))
+        return replace(self, mean=mean, variance=self.variance * factor**2, low=low, high=high)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Cells"]) -> Self:
+        """The summary of all the rows behind `parts`. Associative, up to rounding."""
+        joined = cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        return joined.pool(joined.key)
+
+
+def summarise(points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> Cells:
+    """The cells of (n, d) points grouped by any integer keys. Costs a sort."""
+    names, slots = np.unique(keys, return_inverse=True)
+    tally = Tally(len(names), points.shape[1])
+    tally.add(points, weights, slots.astype(np.int32))
+    return replace(tally.cells(), key=names.astype(np.int64))
+
+
+class Tally:
+    """Running statistics of batches of rows under the keys 0 .. size - 1. O(d) a row."""
+
+    def __init__(self, size: int, n_features: int) -> None:
+        self.count = np.zeros(size, np.int64)
+        self.weight = np.zeros(size)
+        self.base = np.zeros((n_features, size))
+        self.sums = np.zeros((n_features, size, 4))
+
+    def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
+        """Count (n, d) points under their int32 keys. A key that is out of range skips its row."""
+        _tally(by_column(points), weights, keys, self.count, self.weight, self.base, self.sums)
+
+    def cells(self) -> Cells:
+        """The statistics of the keys that have rows."""
+        key = np.flatnonzero(self.count)
+        first, second, low, high = self.sums[:, key].T.copy()
+        weight = self.weight[key]
+        divisor = np.where(weight > 0, weight, 1)[:, None]
+        shift = first / divisor
+        variance = np.maximum(second / divisor - shift**2, 0)
+        return Cells(key, self.count[key], weight, self.base.T[key] + shift, variance, low, high)
+
+
+@kernel
+def _tally(
+    columns: np.ndarray,
+    weights: np.ndarray,
+    keys: np.ndarray,
+    count: np.ndarray,
+    weight: np.ndarray,
+    base: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Sums are taken about each key's first row, so that they keep their precision."""
+    d, n = columns.shape
+    size = np.uint32(len(count))
+    for i in range(n):
+        key = np.uint32(keys[i])
+        if key < size:
+            if count[key] == 0:
+                for j in range(d):
+                    base[j, key] = sums[j, key, 2] = sums[j, key, 3] = columns[j, i]
+            count[key] += 1
+            weight[key] += weights[i]
+    for j in range(d):
+        column, origin, slots = columns[j], base[j], sums[j].reshape(-1)
+        for i in range(n):
+            key = np.uint32(keys[i])
+            if key < size:
+                value = np.float64(column[i])
+                offset = value - origin[key]
+                weighted = weights[i] * offset
+                at = np.uint64(4) * key
+                slots[at] += weighted
+                slots[at + np.uint64(1)] += weighted * offset
+                if value < slots[at + np.uint64(2)]:
+                    slots[at + np.uint64(2)] = value
+                if value > slots[at + np.uint64(3)]:
+                    slots[at + np.uint64(3)] = value

@@ -1,0 +1,66 @@
+"""What goes into an algorithm besides cells, and what comes out of every one."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from .cells import Cells
+from .errors import InputError
+
+NOISE = -1
+
+
+class Rule(Protocol):
+    """Labels a row by its own coordinates. A soft rule also has `probabilities(points)`: (n, k)."""
+
+    @property
+    def centres(self) -> np.ndarray:
+        """(k, d)"""
+
+    def labels(self, points: np.ndarray) -> np.ndarray:
+        """(n,) int32 for (n, d) points."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """Pairwise constraints among c named rows."""
+
+    names: np.ndarray  # (c,) the rows' ids, for messages
+    points: np.ndarray  # (c, d)
+    cell: np.ndarray  # (c,) the index of each row's cell
+    must: np.ndarray  # (p, 2) indices into the c rows
+    cannot: np.ndarray  # (q, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """An algorithm's result. Clusters are numbered from 0 in any order; the model ranks them."""
+
+    labels: np.ndarray  # (m,) the cluster of each cell, or NOISE
+    rule: Rule | None = None  # where given, it labels the rows and their cells do not
+    marks_noise: bool = False  # whether a new row far from all cells is noise
+    strength: np.ndarray | None = None  # (m,) from 0 to 1: how firmly a cell is in its cluster
+    pinned: np.ndarray | None = None  # (c,) the cluster of each constrained row
+    details: dict[str, np.ndarray] = field(default_factory=dict)  # such as the decision graph
+    chosen: dict[str, float] = field(default_factory=dict)  # options set from the data
+    notes: tuple[str, ...] = ()  # sentences for the user
+
+    @property
+    def n_clusters(self) -> int:
+        if self.rule is not None:
+            return len(self.rule.centres)
+        pinned = NOISE if self.pinned is None else self.pinned.max(initial=NOISE)
+        return int(max(self.labels.max(), pinned)) + 1
+
+
+def check_k(k: int, cells: Cells) -> None:
+    """Refuse more clusters than there are cells to fill them."""
+    if k <= len(cells):
+        return
+    if cells.exact:
+        raise InputError(
+            f"k is {k}, but there are only {len(cells)} distinct rows (n_samples={len(cells)}); "
+            "ask for fewer clusters"
+        )
+    raise InputError(f"k is {k}, but there are only {len(cells)} cells; raise --max-cells")

@@ -1,0 +1,133 @@
+"""The grid: which cell a row belongs to."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .anchors import Anchors
+from .boxes import Boxes
+from .cells import Cells, Tally, summarise
+from .jit import take_rows
+from .nearest import squared_distances
+from .sample import Sample
+
+RINGS = 8
+_BOX_FEATURES = 8  # Above this, boxes cut across clusters.
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Leaves that cover all space, each with a core and overflow rings around it.
+
+    A row within its leaf's reach has the leaf's number as its key. Any other row is a stray: it
+    falls in ring r = 1, 2, ..., each four times as wide as the last, with key `r * size + leaf`.
+    So what the sample missed, an outlier or a rare cluster, gets cells of its own.
+    """
+
+    index: Boxes | Anchors
+    centre: np.ndarray  # (size, d) the mean of each leaf's sample rows
+    reach: np.ndarray  # (size,) squared; 0 where each distinct row is a leaf
+
+    def __post_init__(self) -> None:
+        shape = self.index.size, self.index.n_features
+        if self.centre.shape != shape or self.reach.shape != shape[:1]:
+            raise ValueError("the grid does not match its index")
+
+    @classmethod
+    def build(cls, sample: Sample, max_cells: int, seed: int) -> Self:
+        """A grid with at most `max_cells` leaves: one for each distinct row if they fit."""
+        points = np.asfortranarray(sample.points)
+        if sample.complete and len(sample) <= max_cells:
+            boxes = Boxes.build(points, len(points), 2)
+            centre = np.zeros((boxes.size, boxes.n_features))
+            centre[boxes.leaves(points)] = points
+            return cls(boxes, centre, np.zeros(boxes.size))
+        rows_per_leaf = 4 if sample.complete else 8
+        return cls.around(_index(points, max_cells, rows_per_leaf, seed), points)
+
+    @classmethod
+    def around(cls, index: Boxes | Anchors, points: np.ndarray) -> Self:
+        """The grid whose cores take in the (s, d) sample `points`, with room to spare."""
+        leaves = index.leaves(points)
+        tally = Tally(index.size, index.n_features)
+        tally.add(points, np.ones(len(points)), leaves)
+        cores = tally.cells()
+        centre = np.tile(cores.mean[0], (index.size, 1))
+        centre[cores.key] = cores.mean
+        radius = np.zeros(index.size)
+        np.maximum.at(radius, leaves, squared_distances(points, centre, leaves))
+        # One row says nothing about the size of its leaf, and two or three say little.
+        typical = np.median(radius[radius > 0]) if radius.any() else 0.0
+        radius = np.where(tally.count < 4, np.maximum(radius, typical), radius)
+        return cls(index, centre, radius * margin(index.n_features) ** 2)
+
+    @property
+    def size(self) -> int:
+        return len(self.reach)
+
+    def keys(self, points: np.ndarray) -> np.ndarray:
+        """(n,) int32: the cell key of each of the (n, d) points."""
+        keys = self.index.leaves(points)
+        squares = squared_distances(points, self.centre, keys)
+        reach = self.reach.take(keys)
+        strays = np.flatnonzero(squares > reach)
+        with np.errstate(divide="ignore", over="ignore"):
+            rings = np.log2(squares[strays] / reach[strays]) / 4
+        keys[strays] += self.size * np.minimum(rings + 1, RINGS - 1).astype(np.int32)
+        return keys
+
+
+class Summary:
+    """The cells of a stream of batches on one grid."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.cores = Tally(*grid.centre.shape)
+        self.strays: list[Cells] = []
+
+    def add(self, points: np.ndarray, weights: np.ndarray) -> Self:
+        """Count (n, d) points. Rows without weight are passed over."""
+        keys = self.grid.keys(points)
+        if not weights.all():
+            keys[weights == 0] = -1
+        self.cores.add(points, weights, keys)
+        rows = np.flatnonzero(keys >= self.grid.size)
+        if len(rows):
+            self.strays.append(summarise(take_rows(points, rows), weights[rows], keys[rows]))
+        if sum(map(len, self.strays[1:])) > self.grid.size:
+            self.strays = [Cells.merge(self.strays)]
+        return self
+
+    def cells(self) -> Cells:
+        cores = self.cores.cells()
+        return Cells.merge([cores, *self.strays]) if self.strays else cores
+
+
+def sample_cells(grid: Grid, sample: Sample) -> Cells:
+    """The cells of the sampled rows alone: exact if the sample is complete."""
+    points = np.asfortranarray(sample.points)
+    keys = grid.keys(points)
+    cells = summarise(points, sample.weight, keys)
+    return replace(cells, count=np.bincount(keys, sample.count)[cells.key].astype(np.int64))
+
+
+def coarsen(cells: Cells, size: int, seed: int = 0) -> tuple[Cells, np.ndarray]:
+    """A coarser level of at most `size` cells, and the (m,) index in it of each given cell."""
+    if len(cells) <= size:
+        return cells, np.arange(len(cells))
+    shuffled = cells.mean[np.random.default_rng(seed).permutation(len(cells))]
+    leaves = _index(shuffled, size, 1, seed).leaves(cells.mean)
+    parents = np.unique(leaves, return_inverse=True)[1]
+    return cells.pool(parents), parents
+
+
+def margin(n_features: int) -> float:
+    """How far past its known rows a cell still counts as near. Distances even out as d grows."""
+    return 1 + 3 / np.sqrt(n_features)
+
+
+def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> Boxes | Anchors:
+    if np.count_nonzero((points != points[0]).any(axis=0)) <= _BOX_FEATURES:
+        return Boxes.build(points, min(size, len(points) // rows_per_leaf), rows_per_leaf + 1)
+    return Anchors.build(points, max(1, min(size, len(points) // (2 * rows_per_leaf - 1))), seed)

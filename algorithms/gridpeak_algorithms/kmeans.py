@@ -1,0 +1,129 @@
+"""Mini-batch K-means on weighted cells, polished and rescued from local optima."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .cells import Cells
+from .clustering import Clustering, check_k
+from .errors import InputError
+from .lloyd import Solution, assign, lloyd, pulls, seed_centres
+from .nearest import nearest
+
+_BATCH = 1024
+_ROUGH = 1e-4  # relative gain in inertia below which the search moves on
+
+
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """Labels each row by its nearest centre."""
+
+    centres: np.ndarray  # (k, d)
+
+    def labels(self, points: np.ndarray) -> np.ndarray:
+        return nearest(points, self.centres)[0]
+
+
+def fit(
+    cells: Cells,
+    *,
+    k: int,
+    init: np.ndarray | None = None,
+    rows: Cells | None = None,
+    seed: int = 0,
+) -> Clustering:
+    """Search on the cells, where it is cheap, and finish on `rows`. O(m k d) a step.
+
+    With `init` (k, d) there is no search: Lloyd's iteration runs from those centres.
+    """
+    rows = cells if rows is None else rows
+    if init is not None and init.shape != (k, cells.mean.shape[1]):
+        raise InputError(f"init must be {k} centres of {cells.mean.shape[1]} values each")
+    if init is None:
+        basis = cells if len(cells) >= 4 * k else max(cells, rows, key=len)
+        check_k(k, basis)
+        init = search(np.asfortranarray(basis.mean), basis.weight, k, seed).centres
+    tolerance = 0 if len(rows) == len(cells) else _ROUGH
+    rule = Centres(lloyd(np.asfortranarray(rows.mean), rows.weight, init, 300, tolerance).centres)
+    return Clustering(rule.labels(cells.mean), rule)
+
+
+def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:
+    """A good K-means solution for (m, d) weighted points."""
+    rng = np.random.default_rng(seed)
+    centres = seed_centres(points, weights, k, rng, trials=2 + int(np.log(k)))
+    if len(points) > 2 * _BATCH:
+        centres = _mini_batch(points, weights, centres, rng)
+    return rescue(points, weights, lloyd(points, weights, centres, 50, _ROUGH), rng)
+
+
+def rescue(
+    points: np.ndarray, weights: np.ndarray, best: Solution, rng: np.random.Generator
+) -> Solution:
+    """Add centres where the error is largest, then merge as many where it costs least.
+
+    After Fritzke's breathing K-means. The number moved falls whenever a round gains nothing.
+    """
+    k = len(best.centres)
+    depth = min(max(5, k // 8), k, len(points) - k) if k > 1 else 0
+    while depth and best.inertia > 0:
+        grown = lloyd(points, weights, _split(points, weights, best, depth, rng), 10, 10 * _ROUGH)
+        mass = np.bincount(grown.labels, weights, len(grown.centres))
+        trial = lloyd(points, weights, _merge(grown.centres, mass, k), 20, _ROUGH)
+        if trial.inertia >= best.inertia * (1 - _ROUGH):
+            depth = depth - 1 if depth <= 5 else depth // 2
+        best = min(best, trial, key=lambda solution: solution.inertia)
+    return best
+
+
+def _mini_batch(
+    points: np.ndarray, weights: np.ndarray, centres: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """One epoch of Sculley's updates: each centre is the mean of all that it has won so far."""
+    seen = np.zeros(len(centres))
+    for batch in np.array_split(rng.permutation(len(points)), len(points) // _BATCH):
+        some = points[batch], weights[batch]
+        pull, mass = pulls(*some, assign(*some, centres))
+        seen += mass
+        centres = centres + pull / np.where(seen > 0, seen, 1)[:, None]
+    return centres
+
+
+def _split(
+    points: np.ndarray, weights: np.ndarray, solution: Solution, n: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The centres and n more, each on the way from a centre to one of its points.
+
+    Drawing points by their error finds clusters that hold two; drawing by distance as well finds
+    small ones that were missed. A short way suits the first kind and a long way the second.
+    """
+    error = weights * (solution.squares / solution.squares.max()) ** rng.integers(1, 4)
+    with np.errstate(divide="ignore", over="ignore"):
+        drawn = np.argsort(rng.exponential(size=len(error)) / error)[:n]
+    parents = solution.centres[solution.labels[drawn]]
+    way = 20 ** -rng.random((n, 1))
+    return np.concatenate([solution.centres, parents + way * (points[drawn] - parents)])
+
+
+def _merge(centres: np.ndarray, mass: np.ndarray, k: int) -> np.ndarray:
+    """Join the pairs of centres that add the least inertia (Ward's cost) until k are left."""
+    centres, mass = centres.copy(), np.maximum(mass, 1e-100 * mass.max())
+
+    def costs(a: int) -> np.ndarray:
+        row = ((centres - centres[a]) ** 2).sum(axis=1) / (1 / mass + 1 / mass[a])
+        row[a] = np.inf
+        return np.where(alive, row, np.inf)
+
+    alive = np.ones(len(centres), bool)
+    centred = centres - np.median(centres, axis=0)
+    norms = (centred**2).sum(axis=1)
+    rough = (norms + norms[:, None] - 2 * centred @ centred.T) / (1 / mass + 1 / mass[:, None])
+    np.fill_diagonal(rough, np.inf)
+    for _ in range(len(centres) - k):
+        a, b = np.unravel_index(rough.argmin(), rough.shape)
+        centres[a] += (centres[b] - centres[a]) * mass[b] / (mass[a] + mass[b])
+        mass[a] += mass[b]
+        alive[b] = False
+        rough[b] = rough[:, b] = np.inf
+        rough[a] = rough[:, a] = costs(int(a))
+    return centres[alive]

@@ -1,0 +1,102 @@
+"""The building blocks of K-means on weighted points: seeding and Lloyd's iteration."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import by_column, kernel
+from .nearest import nearest
+
+
+class Solution(NamedTuple):
+    centres: np.ndarray  # (k, d)
+    labels: np.ndarray  # (m,) int32
+    squares: np.ndarray  # (m,) squared distance to the own centre
+    inertia: float
+
+
+def seed_centres(
+    points: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator, trials: int = 1
+) -> np.ndarray:
+    """(k, d) of the points by k-means++, each the best of `trials` draws. O(m k d trials)."""
+    chosen = np.zeros(k, np.int64)
+    _seed(by_column(points), weights, rng.random((k, trials)), chosen)
+    return points[chosen].astype(np.float64)
+
+
+def lloyd(
+    points: np.ndarray, weights: np.ndarray, centres: np.ndarray, steps: int, tolerance: float = 0
+) -> Solution:
+    """At most `steps` steps, stopping when one lowers the inertia by under `tolerance` of it.
+
+    A centre that has lost all its points stays where it is.
+    """
+    solution = assign(points, weights, centres)
+    for _ in range(steps):
+        pull, mass = pulls(points, weights, solution)
+        moved = solution.centres + pull / np.where(mass > 0, mass, 1)[:, None]
+        before, solution = solution, assign(points, weights, moved)
+        if before.inertia - solution.inertia <= tolerance * before.inertia:
+            break
+    return solution
+
+
+def assign(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> Solution:
+    """Give each point to its nearest centre."""
+    labels, squares = nearest(points, centres)
+    return Solution(centres, labels, squares, float((weights * squares).sum()))
+
+
+def pulls(
+    points: np.ndarray, weights: np.ndarray, solution: Solution
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each centre, the (k, d) weighted sum of its points' offsets, and their (k,) weight."""
+    pull = np.zeros(solution.centres.T.shape)
+    _pull(by_column(points), weights, solution.labels, by_column(solution.centres), pull)
+    return pull.T, np.bincount(solution.labels, weights, len(solution.centres))
+
+
+@kernel
+def _pull(
+    columns: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    centres: np.ndarray,
+    pull: np.ndarray,
+) -> None:
+    for j in range(len(columns)):
+        column, centre, total = columns[j], centres[j], pull[j]
+        for i in range(len(labels)):
+            label = np.uint32(labels[i])
+            total[label] += weights[i] * (column[i] - centre[label])
+
+
+@kernel
+def _seed(columns: np.ndarray, weights: np.ndarray, draws: np.ndarray, chosen: np.ndarray) -> None:
+    m = len(weights)
+    cost, trial, best = np.zeros(m), np.zeros(m), np.zeros(m)
+    total = 0.0
+    for i in range(m):
+        cost[i] = weights[i]
+        total += weights[i]
+    for c in range(len(chosen)):
+        lowest = np.inf
+        for draw in draws[c]:
+            pick, passed = 0, cost[0]
+            while passed <= draw * total and pick < m - 1:
+                pick += 1
+                passed += cost[pick]
+            for i in range(m):
+                trial[i] = 0.0
+            for j in range(len(columns)):
+                column, centre = columns[j], np.float64(columns[j, pick])
+                for i in range(m):
+                    trial[i] += (column[i] - centre) * (column[i] - centre)
+            after = 0.0
+            for i in range(m):
+                trial[i] = min(weights[i] * trial[i], cost[i] if c else np.inf)
+                after += trial[i]
+            if after < lowest:
+                lowest, chosen[c] = after, pick
+                trial, best = best, trial
+        cost, best, total = best, cost, lowest

@@ -1,0 +1,111 @@
+"""One peer, Parquet to Parquet, with its defaults: `peers.py NAME INPUT OUTPUT K`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def files(source):
+    return sorted(source.glob("*.parquet"))
+
+
+def features(source):
+    return [name for name in pq.read_schema(files(source)[0]).names if name.startswith("x")]
+
+
+def floor(source, target, k):
+    """Read the features twice and write two columns: what no clustering can beat by much."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    names = features(source)
+
+    def read(path, columns=names):
+        return pq.ParquetFile(path).read(columns, use_threads=False)
+
+    def copy(path):
+        table = read(path, ["id", *names]).select(["id"])
+        labels = np.zeros(len(table), np.int32)
+        labels = pa.Array.from_buffers(pa.int32(), len(table), [None, pa.py_buffer(labels)])
+        pq.write_table(table.append_column("cluster", labels), target / path.name)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(lambda path: len(read(path)), files(source)))
+        list(pool.map(copy, files(source)))
+
+
+def in_memory(cluster, dtype=None):
+    def peer(source, target, k):
+        names = features(source)
+        table = pq.read_table(files(source), columns=["id", *names])
+        points = np.vstack(
+            [np.asarray(part.to_tensor(), dtype) for part in table.select(names).to_batches()]
+        )
+        labels = np.asarray(cluster(points, k), np.int32)
+        pq.write_table(pa.table({"id": table["id"], "cluster": labels}), target / "all.parquet")
+
+    return peer
+
+
+def parallel_dbscan(points, k):
+    from dbscan import DBSCAN
+
+    return DBSCAN(points, eps=0.2, min_samples=max(5, len(points) // 100_000))[0]
+
+
+def faiss_kmeans(points, k):
+    import faiss
+
+    model = faiss.Kmeans(points.shape[1], k)
+    model.train(points)
+    return model.index.search(points, 1)[1].ravel()
+
+
+def sklearn_kmeans(points, k):
+    from sklearn.cluster import KMeans
+
+    return KMeans(k, random_state=0).fit_predict(points)
+
+
+def dask_ml(source, target, k):
+    import dask.dataframe as dd
+    from dask_ml.cluster import KMeans
+
+    frame = dd.read_parquet(files(source), columns=["id", *features(source)])
+    model = KMeans(k, random_state=0).fit(frame[features(source)].to_dask_array(lengths=True))
+    frame[["id"]].assign(cluster=model.labels_).to_parquet(target, write_index=False)
+
+
+def spark(source, target, k):
+    from pyspark.ml.clustering import KMeans
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "8g",
+        "spark.ui.enabled": "false",
+    }
+    session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
+    assembler = VectorAssembler(inputCols=features(source), outputCol="features")
+    rows = assembler.transform(session.read.parquet(str(source)))
+    model = KMeans(k=k, seed=0, predictionCol="cluster").fit(rows)
+    model.transform(rows).select("id", "cluster").write.parquet(str(target), mode="overwrite")
+
+
+PEERS = {
+    "floor": floor,
+    "dbscan": in_memory(parallel_dbscan),
+    "faiss": in_memory(faiss_kmeans, np.float32),
+    "sklearn": in_memory(sklearn_kmeans),
+    "dask-ml": dask_ml,
+    "spark": spark,
+}
+
+if __name__ == "__main__":
+    name, source, target, k = sys.argv[1:]
+    Path(target).mkdir(parents=True, exist_ok=True)
+    PEERS[name](Path(source), Path(target), int(k))
