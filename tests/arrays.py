@@ -1,0 +1,37 @@
+"""Cells and row labels for tests of the algorithms, which need no Dask and no files."""
+
+import numpy as np
+
+from gridpeak_algorithms.atlas import Atlas
+from gridpeak_algorithms.grid import Grid, Summary
+from gridpeak_algorithms.sample import Sampler, hash_rows
+from gridpeak_algorithms.survey import Budget
+
+
+def sample_of(points, weights=None, size=65_536, seed=0):
+    sampler = Sampler(size, points.shape[1], points.dtype)
+    weights = np.ones(len(points)) if weights is None else weights
+    sampler.add(points, weights, hash_rows(points, seed))
+    return sampler.sample()
+
+
+def atlas_of(points, weights=None, max_cells=None, seed=0):
+    points = np.asfortranarray(points, float)
+    weights = np.ones(len(points)) if weights is None else np.asarray(weights, float)
+    budget = Budget.of(points.shape[1], max_cells)
+    grid = Grid.build(sample_of(points, weights, budget.sample, seed), budget.cells, seed)
+    return Atlas(grid, Summary(grid).add(points, weights).cells())
+
+
+def row_labels(atlas, clustering, points):
+    points = np.asfortranarray(points, float)
+    if clustering.rule is not None:
+        return clustering.rule.labels(points)
+    return clustering.labels[atlas.locate(points)[0]]
+
+
+def blobs(n, centres=((0, 0), (12, 0), (0, 12)), seed=0):
+    """Unit Gaussians of equal size, and their labels."""
+    truth = np.arange(n) % len(centres)
+    noise = np.random.default_rng(seed).normal(size=(n, len(centres[0])))
+    return np.asarray(centres)[truth] + noise, truth
