@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .jit import by_column, kernel
+from .jit import by_column, kernel, take_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +89,13 @@ class Cells:
         return replace(self, mean=mean, variance=self.variance * factor**2, low=low, high=high)
 
     @classmethod
+    def concatenate(cls, parts: Sequence["Cells"]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    @classmethod
     def merge(cls, parts: Sequence["Cells"]) -> Self:
         """The summary of all the rows behind `parts`. Associative, up to rounding."""
-        joined = cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        joined = cls.concatenate(parts)
         return joined.pool(joined.key)
 
 
@@ -125,6 +129,27 @@ class Tally:
         shift = first / divisor
         variance = np.maximum(second / divisor - shift**2, 0)
         return Cells(key, self.count[key], weight, self.base.T[key] + shift, variance, low, high)
+
+
+class Ledger:
+    """A `Tally` for the common keys, with any larger key kept sparsely beside it."""
+
+    def __init__(self, size: int, n_features: int) -> None:
+        self.common = Tally(size, n_features)
+        self.rare: list[Cells] = []
+
+    def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
+        """Count (n, d) points under their int32 keys. A negative key skips its row."""
+        self.common.add(points, weights, keys)
+        rows = np.flatnonzero(keys >= len(self.common.count))
+        if len(rows):
+            self.rare.append(summarise(take_rows(points, rows), weights[rows], keys[rows]))
+            if sum(map(len, self.rare[1:])) > max(len(self.rare[0]), len(self.common.count)):
+                self.rare = [Cells.merge(self.rare)]
+
+    def cells(self) -> Cells:
+        common = self.common.cells()
+        return Cells.concatenate([common, Cells.merge(self.rare)]) if self.rare else common
 
 
 @kernel

@@ -3,7 +3,7 @@
 Because the hash sees values alone, neither row order nor file layout changes the sample.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -52,7 +52,8 @@ class Sample:
         cut = [part.hashes[-1] for part in parts if not part.complete]
         sampler.limit = min(cut, default=_ALL)
         for part in parts:
-            sampler.add(part.points, part.weight, part.hashes, part.ids, part.count)
+            ids_of = None if part.ids is None else part.ids.take
+            sampler.add(part.points, part.weight, part.hashes, ids_of, part.count)
         return sampler.sample()
 
 
@@ -76,20 +77,23 @@ class Sampler:
         points: np.ndarray,
         weights: np.ndarray,
         hashes: np.ndarray,
-        ids: np.ndarray | None = None,
+        ids_of: Callable[[np.ndarray], np.ndarray] | None = None,
         counts: np.ndarray | None = None,
     ) -> None:
-        """Offer (n, d) points with their `hash_rows`. Rows without weight are passed over."""
-        if ids is not None and self.ids is None:
-            self.ids = np.empty(len(self.slot), ids.dtype)
+        """Offer (n, d) points with their `hash_rows`. Rows without weight are passed over.
+
+        `ids_of` gives the ids of the rows at an index; it is asked only for rows that are kept.
+        """
         rows = np.flatnonzero(hashes <= self.limit)
         while len(rows):
             fresh = np.empty(len(self.slot) - self.used, np.int64)
             done, added = self._insert(rows, hashes, weights, counts, fresh)
             slots, fresh = self.slot[self.used : self.used + added], fresh[:added]
-            _copy_rows(by_column(points), fresh, self.points, slots)
-            if ids is not None and self.ids is not None:
-                self.ids[slots] = ids[fresh]
+            self.points[slots] = points[fresh]
+            if ids_of is not None and added:
+                ids = ids_of(fresh)
+                self.ids = np.empty(len(self.slot), ids.dtype) if self.ids is None else self.ids
+                self.ids[slots] = ids
             self.used += added
             rows = rows[done:]
             if self.used == len(self.slot):
@@ -199,13 +203,3 @@ def _insert(
         weight[table[at]] += row_weights[i]
         count[table[at]] += row_counts[i]
     return len(rows), added
-
-
-@kernel
-def _copy_rows(
-    columns: np.ndarray, rows: np.ndarray, target: np.ndarray, slots: np.ndarray
-) -> None:
-    for start in range(0, len(rows), 64):
-        for j in range(len(columns)):
-            for i in range(start, min(start + 64, len(rows))):
-                target[np.uint64(slots[i]), j] = columns[j, np.uint64(rows[i])]

@@ -1,0 +1,257 @@
+"""Every option, declared once for the command line, job files and Python."""
+
+import difflib
+import json
+import math
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import click
+from click import Choice, FloatRange, IntRange
+
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.registry import ALGORITHMS
+
+MAX_CELLS = 1_048_576
+MAX_CLUSTERS = 10_000
+LENGTHS = ("eps", "cutoff", "distance")  # options that are distances between rows
+
+# Which groups of options each command takes.
+SCOPES = {
+    "run": {"job", "read", "cells", "choice", "algorithm", "history", "write"},
+    "fit": {"job", "read", "cells", "choice", "algorithm", "history"},
+    "predict": {"job", "read", "write"},
+    "update": {"job", "read", "write"},
+    "sweep": {"job", "read", "cells", "choice", "algorithm", "sweep"},
+    "compare": {"job", "read", "cells", "algorithm", "compare"},
+}
+_SYNONYMS = {"clusters": "k", "n_clusters": "k"}
+
+
+class Many(click.ParamType):
+    """A list: `a,b` as text, or any sequence. Where numbers are whole, `2..5` is a range."""
+
+    def __init__(self, item: Any, name: str, separator: str = ",") -> None:
+        self.item, self.name, self.separator = item, name, separator
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Any, ...]:
+        if isinstance(value, str) and isinstance(self.item, IntRange) and ".." in value:
+            first, last = (_convert(self.item, end) for end in value.split("..", 1))
+            value = range(first, last + 1) or self.fail(f"{value} is an empty range")
+        elif isinstance(value, str):
+            value = [item.strip() for item in value.split(self.separator) if item.strip()]
+        elif not isinstance(value, Iterable):
+            value = [value]
+        return tuple(_convert(self.item, item) for item in value)
+
+
+class Table(click.ParamType):
+    """A mapping: JSON as text, or a dict. Its content may be secret, so errors never show it."""
+
+    name = "JSON"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> dict[str, Any]:
+        try:
+            return dict(json.loads(value) if isinstance(value, str) else value)
+        except (ValueError, TypeError):
+            self.fail("it must be a JSON object")
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    if isinstance(kind, Many | Table):
+        return kind.convert(value, None, None)
+    # Going through text keeps Python callers to the command line's rules: 2.5 is no integer.
+    result = kind.convert(os.fspath(value) if isinstance(value, Path) else str(value), None, None)
+    if isinstance(result, float) and not math.isfinite(result):
+        kind.fail(f"{value} is not a finite number")
+    return result
+
+
+def option(scope: str, kind: Any, text: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"scope": scope, "type": kind, "help": text})
+
+
+NAMES = Many(click.STRING, "a,b")
+NUMBERS = Many(click.FLOAT, "x,y")
+TEXT, FLAG = click.STRING, click.BOOL
+POSITIVE, COUNT = FloatRange(0, min_open=True), IntRange(1)
+ALGORITHM = Choice([*ALGORITHMS, "dbscan"])
+CLUSTERS = IntRange(1, MAX_CLUSTERS)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Options:
+    features: tuple[str, ...] | None = option(
+        "cells", NAMES, "Columns to cluster; one may be an embedding. Default: the numeric ones.")
+    algorithm: str = option("choice", ALGORITHM, "The method.", "gsdpc")
+    k: int | None = option("algorithm", CLUSTERS, "Number of clusters. Default: chosen.")
+    ks: tuple[int, ...] = option(
+        "sweep", Many(CLUSTERS, "2..12"), "The numbers of clusters to try.", tuple(range(2, 13)))
+    chart_features: tuple[tuple[str, ...], ...] | None = option(
+        "sweep", Many(NAMES, "a;b;c,d", ";"), "Feature sets to rank by their PC charts.")
+    algorithms: tuple[str, ...] = option(
+        "compare", Many(Choice(list(ALGORITHMS)), "a,b"), "The methods to compare.",
+        ("gsdpc", "kmeans", "gmm", "hierarchical"))
+
+    scale: str = option(
+        "cells", Choice(["auto", "none", "standard", "robust", "minmax"]),
+        "Scaling; auto rescales only columns in plainly different units.", "auto")
+    metric: str = option(
+        "cells", Choice(["euclidean", "cosine"]), "How rows are compared.", "euclidean")
+    geo: tuple[str, ...] | None = option(
+        "cells", Many(TEXT, "lat,lon"), "Cluster on the globe; distances are in metres.")
+    sample: float | None = option(
+        "cells", FloatRange(0, 1, min_open=True), "Fit on this share of the rows.")
+    max_cells: int | None = option(
+        "cells", IntRange(2, MAX_CELLS), "The cell budget. Default: 16,384, less for wide rows.")
+    seed: int = option("cells", IntRange(0, 2**32 - 1), "Seed of every random choice.", 0)
+
+    id: str | None = option("read", TEXT, "Column that identifies a row.")
+    weight: str | None = option("read", TEXT, "Column of row weights.")
+    truth: str | None = option("read", TEXT, "Column of reference labels to score against.")
+    filter: tuple[str, ...] | None = option(
+        "read", Many(TEXT, "a=1;b>2", ";"), "Use only the rows that meet all these conditions.")
+    max_invalid: float = option(
+        "read", FloatRange(0, 1), "Share of rows that one column may invalidate.", 0.1)
+
+    constraints: str | None = option(
+        "algorithm", TEXT, "CSV or Parquet file of must-link and cannot-link pairs of --id.")
+    neighbors: int | None = option("algorithm", IntRange(1, 1000), "Size of a neighbourhood.")
+    min_cluster_size: int | None = option("algorithm", COUNT, "Fewest rows in a cluster.")
+    noise: bool = option("algorithm", FLAG, "Put every row in a cluster (gsdpc).", True)
+    eps: float | None = option("algorithm", POSITIVE, "Radius (dbscan). Default: chosen.")
+    min_samples: int | None = option("algorithm", COUNT, "Weight within eps of a core row.")
+    init: tuple[tuple[float, ...], ...] | None = option(
+        "algorithm", Many(NUMBERS, "x,y;x,y", ";"), "Initial centres (kmeans).")
+    passes: int | None = option(
+        "algorithm", IntRange(0), "Most exact Lloyd passes over all rows (kmeans).")
+    covariance: str | None = option(
+        "algorithm", Choice(["full", "diag", "spherical"]), "Shape of a component (gmm).")
+    fuzzifier: float | None = option(
+        "algorithm", FloatRange(1, min_open=True), "Softness of the memberships (fcm).")
+    linkage: str | None = option(
+        "algorithm", Choice(["ward", "single", "complete", "average"]), "Linkage (hierarchical).")
+    distance: float | None = option("algorithm", POSITIVE, "Height of the cut (hierarchical).")
+    kernel: str | None = option("algorithm", Choice(["gaussian", "cutoff"]), "Kernel (dpc).")
+    cutoff: float | None = option("algorithm", POSITIVE, "The kernel's width (dpc).")
+    halo: bool = option("algorithm", FLAG, "Mark each cluster's halo as noise (dpc).", False)
+    divisions: int | None = option("algorithm", COUNT, "Cuts of each axis (gsdpc-paper).")
+    density: float | None = option("algorithm", POSITIVE, "Least weight per volume (sting).")
+    previous: str | None = option(
+        "history", TEXT, "An earlier OUTPUT whose features, scaling and cluster ids are kept.")
+
+    keep: tuple[str, ...] | None = option(
+        "write", NAMES, "Input columns to carry to the output. Default: all.")
+    label_column: str = option("write", TEXT, "Name of the column of labels.", "cluster")
+    add: tuple[str, ...] = option(
+        "write", Many(Choice(["strength", "probabilities", "distance"]), "a,b"),
+        "More columns for each row: strength, probabilities, distance.", ())
+
+    scheduler: str | None = option("job", TEXT, "Address of a running Dask scheduler.")
+    cluster_config: str | None = option("job", TEXT, "File that describes a Dask cluster.")
+    workers: int | None = option(
+        "job", IntRange(1, 100_000), "Workers to start. Default: one for each core.")
+    storage_options: dict[str, Any] | None = option(
+        "job", Table(), "fsspec's options for URLs. They are never recorded.")
+    config: str | None = option("job", TEXT, "TOML file of options; those given here win.")
+    overwrite: bool = option("job", FLAG, "Replace an earlier OUTPUT.", False)
+    report: bool = option("job", FLAG, "Do not write report.html.", True)
+    projection: str = option(
+        "job", Choice(["pca", "tsne"]), "How the report maps over two features.", "pca")
+    log_format: str = option("job", Choice(["text", "json"]), "Form of the log lines.", "text")
+    quiet: bool = option("job", FLAG, "Print errors only.", False)
+    # fmt: on
+
+    @classmethod
+    def parse(cls, command: str, given: Mapping[str, Any]) -> Self:
+        """Check and convert a command's options, laid over those of its job file."""
+        values = _canonical(command, given)
+        if "config" in values:
+            values = _canonical(command, _read_job_file(Path(values["config"]))) | values
+        options = cls(**values)
+        options._check_combination(command)
+        return options
+
+    def changed(self, *scopes: str) -> dict[str, Any]:
+        """The options of these groups that are not at their defaults."""
+        return {
+            name: getattr(self, name)
+            for name, declared in DECLARED.items()
+            if declared.metadata["scope"] in scopes and getattr(self, name) != declared.default
+        }
+
+    def _check_combination(self, command: str) -> None:
+        names = self.algorithms if command == "compare" else (self.algorithm,)
+        for name in self.changed("algorithm"):
+            if not any(name in _accepted(algorithm) for algorithm in names):
+                raise InputError(f"{' or '.join(names)} does not use {flag(name)}; leave it out")
+        if self.algorithm == "dbscan" and self.sample:
+            raise InputError("dbscan is exact and does not use --sample; leave it out")
+        if self.constraints and not self.id:
+            raise InputError("--constraints names rows by their id; add --id COLUMN")
+        if self.geo is not None and len(self.geo) != 2:
+            raise InputError("--geo takes two columns, as in --geo latitude,longitude")
+        if self.geo and (self.metric != "euclidean" or self.features not in (None, self.geo)):
+            raise InputError("--geo sets the features and the metric; leave those options out")
+        if (self.geo or self.metric == "cosine") and self.scale not in ("auto", "none"):
+            raise InputError("--geo and --metric cosine cannot be scaled; leave --scale out")
+        if self.scheduler and (self.cluster_config or self.workers):
+            raise InputError("--scheduler brings its workers; drop --workers and --cluster-config")
+
+
+DECLARED = {declared.name: declared for declared in fields(Options)}
+
+
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    if name in ("k", "ks"):
+        return "--clusters"
+    return ("--no-" if DECLARED[name].default is True else "--") + name.replace("_", "-")
+
+
+def taken_by(command: str) -> list[str]:
+    """The names of a command's options. In `sweep`, --clusters is the list `ks`."""
+    names = [name for name, one in DECLARED.items() if one.metadata["scope"] in SCOPES[command]]
+    return [name for name in names if name != "k" or "ks" not in names]
+
+
+def _accepted(algorithm: str) -> set[str]:
+    if algorithm == "dbscan":
+        return {"eps", "min_samples"}
+    return ALGORITHMS[algorithm].keywords | ({"passes"} if algorithm == "kmeans" else set())
+
+
+def _canonical(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    known, values = taken_by(command), {}
+    for spelled, value in given.items():
+        name = spelled.replace("-", "_")
+        negated = name.startswith("no_") and name[3:] in ("report", "noise")
+        name = name[3:] if negated else _SYNONYMS.get(name, name)
+        name = "ks" if name == "k" and "ks" in known else name
+        if name not in known:
+            close = difflib.get_close_matches(name.lower(), known, 1)
+            fix = f"did you mean {close[0]!r}?" if close else f"see `gridpeak {command} --help`"
+            raise InputError(f"{command} has no option {spelled!r}; {fix}")
+        if value is not None:
+            try:
+                value = _convert(DECLARED[name].metadata["type"], value)
+            except click.BadParameter as error:
+                raise InputError(f"bad value for {flag(name)}: {error.message}") from None
+            values[name] = not value if negated else value
+    return values
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the job file {path} as UTF-8 TOML: {error}") from None
+    for name in ("constraints", "previous", "cluster_config", "cluster-config"):
+        if isinstance(values.get(name), str) and "://" not in values[name]:
+            values[name] = path.parent / Path(values[name]).expanduser()
+    return values

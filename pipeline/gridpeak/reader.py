@@ -1,0 +1,156 @@
+"""From a part's Arrow blocks to the points and weights that kernels work on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.jit import take_rows
+from gridpeak_algorithms.space import Space
+
+from .source import Block, Part
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A block, with the points of its valid rows: those with no missing or infinite feature."""
+
+    block: Block
+    start: int  # rows of the part that come before this block
+    valid: np.ndarray | None  # (n,) indices into the block, or None for all of it
+    points: np.ndarray  # (n, d) column-major
+    weights: np.ndarray  # (n,)
+    missing: np.ndarray  # (features,) how many rows each feature column invalidates
+
+    def column(self, name: str) -> pa.Array:
+        """A column's values in the valid rows."""
+        values = self.block.table[name]
+        return values if self.valid is None else values.take(self.valid)
+
+    def expand(self, values: np.ndarray) -> pa.Array:
+        """(n,) numbers of the valid rows as a column of the block, null in the other rows."""
+        n_rows, bitmap = len(self.block.table), None
+        if self.valid is not None:
+            present, full = np.zeros(n_rows, bool), np.zeros(n_rows, values.dtype)
+            present[self.valid], full[self.valid] = True, values
+            values, bitmap = full, pa.py_buffer(np.packbits(present, bitorder="little"))
+        # `pa.array` would do, but it imports pandas, which takes longer than a small job.
+        buffers = [bitmap, pa.py_buffer(np.ascontiguousarray(values))]
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), n_rows, buffers)
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Which columns play which role, and the space that the features are placed in."""
+
+    features: tuple[str, ...]
+    widths: tuple[int, ...]  # for each feature, the length of its lists, or 0 for plain numbers
+    dtype: str = "float64"
+    space: Space = field(default_factory=Space)
+    weight: str | None = None
+    id: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each value of a row, with an embedding's spelled out."""
+        return [
+            f"{name}[{j}]" if width else name
+            for name, width in zip(self.features, self.widths, strict=True)
+            for j in range(width or 1)
+        ]
+
+    @property
+    def n_dimensions(self) -> int:
+        return 3 if self.space.metric == "geo" else sum(width or 1 for width in self.widths)
+
+    def batches(self, part: Part, carry: Sequence[str | None] = ()) -> Iterator[Batch]:
+        """Stream a part. Each batch's block also has the `carry` columns."""
+        columns = dict.fromkeys([*self.features, self.weight, *carry])
+        start = 0
+        for block in part.blocks([name for name in columns if name is not None]):
+            if len(block.table):
+                yield self._batch(block, start)
+                start += len(block.table)
+
+    def _batch(self, block: Block, start: int) -> Batch:
+        rows = self._rows(block.table)
+        points, weights = self.space.place(rows), self._weights(block.table)
+        missing, finite = np.zeros(len(self.features), np.int64), np.isfinite(points)
+        if finite.all():
+            return Batch(block, start, None, points, weights, missing)
+        edges = np.cumsum([0, *(width or 1 for width in self.widths)])[:-1]
+        missing = np.logical_or.reduceat(~np.isfinite(rows), edges, axis=1).sum(axis=0)
+        valid = np.flatnonzero(finite.all(axis=1))
+        return Batch(block, start, valid, take_rows(points, valid), weights[valid], missing)
+
+    def _rows(self, table: pa.RecordBatch) -> np.ndarray:
+        if not any(self.widths):
+            return _matrix(table.select(self.features), self.dtype)
+        columns = np.empty((sum(width or 1 for width in self.widths), len(table)), self.dtype)
+        at = 0
+        for name, width in zip(self.features, self.widths, strict=True):
+            if width:
+                _unpack(table[name], name, columns[at : at + width])
+            else:
+                columns[at] = _vector(table[name], self.dtype)
+            at += width or 1
+        return columns.T
+
+    def _weights(self, table: pa.RecordBatch) -> np.ndarray:
+        if self.weight is None:
+            return np.ones(len(table))
+        weights = _vector(table[self.weight], "float64")
+        wrong = weights[~(np.isfinite(weights) & (weights >= 0))]
+        if len(wrong):
+            what = "a missing value" if np.isnan(wrong[0]) else f"the value {wrong[0]:g}"
+            raise InputError(
+                f"the weight column {self.weight!r} has {what}; weights must be finite numbers "
+                "and not negative"
+            )
+        return weights
+
+
+def canonical_ids(values: pa.Array) -> pa.Array:
+    """Ids as int64 or text, so that they compare across files and can be stored in a model."""
+    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        return values.cast(pa.int64())
+    if pa.types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType):
+        return pa.array([None if one is None else str(one) for one in values.to_pylist()], "string")
+    return values.cast(pa.string())
+
+
+def _matrix(table: pa.RecordBatch, dtype: str) -> np.ndarray:
+    """Numeric columns as a column-major matrix, with NaN for null."""
+    kind = pa.from_numpy_dtype(dtype)
+    if any(other != kind for other in table.schema.types):
+        table = table.cast(pa.schema([(name, kind) for name in table.schema.names]), safe=False)
+    return np.asarray(table.to_tensor(null_to_nan=True, row_major=False))
+
+
+def _vector(values: pa.Array, dtype: str) -> np.ndarray:
+    return _matrix(pa.RecordBatch.from_arrays([values], ["values"]), dtype)[:, 0]
+
+
+def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
+    """Fill (width, n) `columns` from a column of lists. A null or empty list is a row of NaN."""
+    import pyarrow.compute as pc
+
+    width = len(columns)
+    lengths = np.nan_to_num(_vector(pc.list_value_length(lists), "float64"))
+    wrong = lengths[(lengths != width) & (lengths != 0)]
+    if len(wrong):
+        raise InputError(
+            f"column {name!r} has a list of {wrong[0]:g} values where {width} are expected; "
+            "an embedding must have one length"
+        )
+    rows = _vector(lists.flatten(), columns.dtype.name).reshape(-1, width)
+    if len(rows) < len(lists):
+        columns[:] = np.nan
+        columns[:, lengths > 0] = rows.T
+        return
+    step = max(64, 2**14 // width)  # Transposing is several times faster in pieces that fit L2.
+    for start in range(0, len(rows), step):
+        columns[:, start : start + step] = rows[start : start + step].T

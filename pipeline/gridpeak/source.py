@@ -1,0 +1,38 @@
+"""A source of rows is a list of parts, and a part streams Arrow batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+
+class Block(NamedTuple):
+    table: pa.RecordBatch
+    folder: str = ""  # the partition folder of these rows, which the output repeats
+
+
+class Part(Protocol):
+    """The rows of one task. Not a dataclass: Dask would take it apart and rebuild it."""
+
+    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+        """These columns, typed as in the source's schema; the same rows in order each time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    parts: Sequence[Any]  # each a `Part`, or a Dask `Delayed` that gives one
+    schema: pa.Schema
+    n_rows: int | None = None  # where known without reading; a row filter may leave fewer
+    partition_keys: tuple[str, ...] = ()  # columns that are folder names, not stored in files
+    files: dict[str, str] = field(default_factory=dict)  # each file's name and version stamp
+
+
+def block_rows(bytes_per_row: float) -> int:
+    """Rows in a block: enough to hide Python's overhead, few enough to stay in the CPU's cache."""
+    return int(min(max(8 * 2**20 // max(bytes_per_row, 1), 64), 131_072))
+
+
+def part_rows(n_rows: int) -> int:
+    """The rows to aim for in a part. The workers have no say, so their number changes no sum."""
+    return min(max(n_rows // 10, 250_000), 5_000_000)
