@@ -1,0 +1,1 @@
+"""Where rows come from and where results go: local paths and any fsspec URL."""

@@ -1,0 +1,70 @@
+"""Writes the labelled rows of one part."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .location import Location
+
+
+class LabelWriter:
+    """One file for each run of rows in the same folder.
+
+    A file appears whole, under a name that depends only on its place in the input, so a task
+    may run twice, even at the same time.
+    """
+
+    def __init__(self, location: Location, number: int) -> None:
+        self.location, self.number = location, number
+        # Drafts lie beside the labels, so that those of a killed task are never committed.
+        drafts = location.parent.path if location.is_local else tempfile.gettempdir()
+        self._draft = Path(drafts, f".gridpeak-{uuid4().hex}.tmp")
+        self._writer: pq.ParquetWriter | None = None
+        self._folder, self._n_files = "", 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def write(self, table: pa.RecordBatch, folder: str = "") -> None:
+        if not len(table):
+            return
+        with self.location.errors("write", OSError):
+            if folder != self._folder:
+                self._publish()
+            if self._writer is None:
+                self._draft.parent.mkdir(parents=True, exist_ok=True)
+                self._writer = pq.ParquetWriter(self._draft, table.schema, **_settings(table))
+                self._folder = folder
+            self._writer.write_batch(table)
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        try:
+            if kind is None:
+                with self.location.errors("write", OSError):
+                    self._publish()
+        finally:
+            if self._writer is not None:
+                with suppress(OSError):
+                    self._writer.close()
+            self._draft.unlink(missing_ok=True)
+
+    def _publish(self) -> None:
+        if self._writer is None:
+            return
+        self._writer.close()
+        target = self.location / self._folder / f"part-{self.number:06}-{self._n_files:05}.parquet"
+        target.parent.make_folder()
+        if target.is_local:
+            self._draft.replace(target.path)
+        else:
+            target.fs.put_file(str(self._draft), target.path)
+        self._writer, self._n_files = None, self._n_files + 1
+
+
+def _settings(table: pa.RecordBatch) -> dict[str, Any]:
+    return {"use_dictionary": False, "write_statistics": False}

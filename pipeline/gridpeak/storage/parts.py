@@ -1,0 +1,90 @@
+"""A part made of files: it streams their rows in one schema, filtered, in blocks of a good size."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import pyarrow as pa
+
+from gridpeak_algorithms.errors import InputError
+
+from ..source import Block, block_rows
+from . import hive
+from .filters import Condition, matching
+from .listing import DataFile
+from .location import stamp
+
+
+class FilePart:
+    def __init__(
+        self,
+        pieces: Sequence[Any],  # each has a `file`, and `read(schema)` for its batches
+        schema: pa.Schema,
+        keys: tuple[str, ...],
+        conditions: Sequence[Condition],
+    ) -> None:
+        self.pieces, self.schema, self.keys, self.conditions = pieces, schema, keys, conditions
+
+    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+        names = dict.fromkeys([*columns, *(one.column for one in self.conditions)])
+        schema = pa.schema([self.schema.field(name) for name in names])
+        by_folder = groupby(self.pieces, lambda piece: hive.folder_of(piece.file, self.keys))
+        for folder, pieces in by_folder:
+            for table in _coalesce(one for piece in pieces for one in self._read(piece, schema)):
+                if self.conditions:
+                    table = table.select(columns).filter(matching(table, self.conditions))
+                yield Block(table, folder)
+
+    def _read(self, piece: Any, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        stored = pa.schema([field for field in schema if field.name not in self.keys])
+        try:
+            for table in piece.read(stored):
+                if not table.schema.equals(schema):
+                    columns = [self._column(table, field, piece.file) for field in schema]
+                    table = pa.RecordBatch.from_arrays(columns, schema=schema)
+                yield table.replace_schema_metadata()
+        except InputError:
+            _check_unchanged(piece.file)  # the likelier cause of a file that no longer reads
+            raise
+        _check_unchanged(piece.file)
+
+    def _column(self, table: pa.RecordBatch, field: pa.Field, file: DataFile) -> pa.Array:
+        if field.name in self.keys:
+            return pa.repeat(hive.value_of(file, field)[0], len(table))
+        if field.name not in table.schema.names:
+            return pa.nulls(len(table), field.type)
+        values = table[field.name]
+        if values.type == field.type:
+            return values
+        if values.null_count == len(values):
+            return pa.nulls(len(table), field.type)
+        fix = "give it one type in all files"
+        with file.location.errors(f"read the column {field.name!r} as {field.type} in", fix=fix):
+            return values.cast(field.type)
+
+
+def _check_unchanged(file: DataFile) -> None:
+    with file.location.errors("read"):
+        now = stamp(file.location.info())
+    if now != file.stamp:
+        raise InputError(
+            f"{file.location} changed during the run; run again once the input is complete"
+        )
+
+
+def _coalesce(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Join small batches, since each block costs the same in Python however few rows it has."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for table in filter(len, tables):
+        held.append(table)
+        rows, size = rows + len(table), size + table.get_total_buffer_size()
+        if 4 * rows >= block_rows(size / rows):
+            yield _join(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield _join(held)
+
+
+def _join(tables: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    return tables[0] if len(tables) == 1 else pa.concat_batches(tables)
