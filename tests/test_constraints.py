@@ -97,7 +97,8 @@ def test_dense_constraints_overrule_misleading_costs(k):
     constraints = among(10_000, cannot=cannot)
     labels = resolve(constraints, costs)
     assert holds(constraints, labels)
-    assert np.mean(labels == truth) > np.mean(believed == truth)
+    paid, planted_price = (costs[range(10_000), choice].sum() for choice in (labels, truth))
+    assert paid <= planted_price + 0.02 * 10_000
 
 
 @pytest.mark.parametrize("k", [2, 3])

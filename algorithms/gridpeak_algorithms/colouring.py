@@ -9,6 +9,7 @@ from .jit import kernel
 
 FOUND, IMPOSSIBLE, GAVE_UP = range(3)
 _CANDIDATES = 32  # clashing nodes that one step of the repair compares
+_STRIDE = 1_000_003  # a prime, since neighbours in the queue tend to share a culprit
 _CHAIN_EDGES = 2048  # beyond this, swapping two colours along a chain rarely pays
 
 
@@ -32,7 +33,7 @@ def repair(
         best, node, new = np.inf, -1, 0
         seen = 0
         while seen < min(size, _CANDIDATES):
-            at = (draw + seen) % size
+            at = (draw + seen * _STRIDE) % size
             v = queue[at]
             if around[v, colour[v]] == 0:
                 size -= 1
@@ -50,7 +51,7 @@ def repair(
         if node < 0 or (best > -0.5 and step > n and draw % 16 == 0):
             node, new = queue[draw // 16 % size], draw // 4096 % k
         old, colour[node] = colour[node], new
-        banned[node, old] = step + 2 + draw % 10 + size // 2
+        banned[node, old] = step + 2 + draw % 10 + seen // 2
         moves[node] += 1
         for u in other[start[node] : start[node + 1]]:
             around[u, old] -= 1
