@@ -83,11 +83,6 @@ class Cells:
         """All cells as one."""
         return self.pool(np.zeros(len(self), np.int64))
 
-    def rescaled(self, offset: np.ndarray, factor: np.ndarray) -> Self:
-        """The cells of the rows `(row - offset) * factor`, for positive factors."""
-        mean, low, high = ((part - offset) * factor for part in (self.mean, self.low, self.high))
-        return replace(self, mean=mean, variance=self.variance * factor**2, low=low, high=high)
-
     @classmethod
     def concatenate(cls, parts: Sequence["Cells"]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))

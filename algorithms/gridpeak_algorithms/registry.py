@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Algorithm(NamedTuple):
     module: str
     fits_on_sample: bool = False  # whether a representative sample spares the summarise pass
+    offers: tuple[str, ...] = ()  # what it can add to each row, besides a distance
 
     @property
     def keywords(self) -> set[str]:
@@ -34,14 +35,14 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "gsdpc": Algorithm("gsdpc"),
+    "gsdpc": Algorithm("gsdpc", offers=("strength",)),
     "kmeans": Algorithm("kmeans", fits_on_sample=True),
     "gsdpc-paper": Algorithm("gsdpc_paper"),
     "dpc": Algorithm("dpc"),
     "gravity": Algorithm("gravity"),
     "sting": Algorithm("sting"),
-    "gmm": Algorithm("gmm", fits_on_sample=True),
-    "fcm": Algorithm("fcm", fits_on_sample=True),
+    "gmm": Algorithm("gmm", fits_on_sample=True, offers=("strength", "probabilities")),
+    "fcm": Algorithm("fcm", fits_on_sample=True, offers=("strength", "probabilities")),
     "spectral": Algorithm("spectral"),
     "hierarchical": Algorithm("hierarchical"),
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .errors import InputError
+from .nearest import squared_distances
 
 EARTH_RADIUS = 6_371_008.8  # metres
 
@@ -56,6 +57,12 @@ class Space:
         if self.metric == "geo":
             return 2 * EARTH_RADIUS * np.arcsin(np.minimum(length / (2 * EARTH_RADIUS), 1))
         return length**2 / 2 if self.metric == "cosine" else length
+
+    def distances(self, points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(n,) distance in the metric from each point to its centre; NaN for the label -1."""
+        centres = np.vstack([self.project(centres), np.full(points.shape[1], np.nan)])
+        squares = squared_distances(points, centres, labels.astype(np.int32) % len(centres))
+        return self.from_straight(np.sqrt(squares))
 
     def project(self, means: np.ndarray) -> np.ndarray:
         """Means of points on a sphere lie inside it: this lifts them back to its surface."""

@@ -1,12 +1,15 @@
 """What one read of the rows tells: counts, bounds and a sample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .jit import by_column
 from .sample import Sample
+from .space import Space
 
 
 class Budget(NamedTuple):
@@ -42,7 +45,12 @@ class Survey:
             Sample.merge([part.sample for part in parts], sample_size),
         )
 
-    @property
+    def scaled(self, space: Space) -> Self:
+        """The survey of unscaled rows, as if they had been scaled into `space`."""
+        sample = replace(self.sample, points=space.scale(self.sample.points))
+        return replace(self, low=space.scale(self.low), high=space.scale(self.high), sample=sample)
+
+    @cached_property
     def representative(self) -> bool:
         """Whether the sample can stand in for the rows in a sum such as the inertia.
 
@@ -52,7 +60,8 @@ class Survey:
         if sample.complete:
             return True
         shares = sample.weight / sample.weight.sum()
-        low, high = sample.points.min(axis=0), sample.points.max(axis=0)
+        columns = by_column(sample.points)
+        low, high = columns.min(axis=1), columns.max(axis=1)
         beyond = np.maximum(low - self.low, self.high - high)
         return bool(
             abs(sample.weight.sum() / sample.rate / self.weight - 1) < 4 / np.sqrt(len(sample))

@@ -19,6 +19,10 @@ class Log:
     def interactive(self) -> bool:
         return not self.quiet and self.form == "text" and sys.stderr.isatty()
 
+    @property
+    def elapsed(self) -> float:
+        return round(time.perf_counter() - self.started, 3)
+
     def say(self, event: str, message: str, **facts: Any) -> None:
         if self.quiet and event != "error":
             return

@@ -28,6 +28,7 @@ SCOPES = {
     "update": {"job", "read", "write"},
     "sweep": {"job", "read", "cells", "choice", "algorithm", "sweep"},
     "compare": {"job", "read", "cells", "algorithm", "compare"},
+    "recut": {"job", "algorithm", "recut"},
 }
 _SYNONYMS = {"clusters": "k", "n_clusters": "k"}
 
@@ -142,6 +143,8 @@ class Options:
     halo: bool = option("algorithm", FLAG, "Mark each cluster's halo as noise (dpc).", False)
     divisions: int | None = option("algorithm", COUNT, "Cuts of each axis (gsdpc-paper).")
     density: float | None = option("algorithm", POSITIVE, "Least weight per volume (sting).")
+    centres: tuple[int, ...] | None = option(
+        "recut", Many(IntRange(0), "i,j"), "Cells of the decision graph to use as centres.")
     previous: str | None = option(
         "history", TEXT, "An earlier OUTPUT whose features, scaling and cluster ids are kept.")
 
@@ -156,7 +159,7 @@ class Options:
     cluster_config: str | None = option("job", TEXT, "File that describes a Dask cluster.")
     workers: int | None = option(
         "job", IntRange(1, 100_000), "Workers to start. Default: one for each core.")
-    storage_options: dict[str, Any] | None = option(
+    storage_options: Mapping[str, Any] | None = option(
         "job", Table(), "fsspec's options for URLs. They are never recorded.")
     config: str | None = option("job", TEXT, "TOML file of options; those given here win.")
     overwrite: bool = option("job", FLAG, "Replace an earlier OUTPUT.", False)
@@ -165,7 +168,7 @@ class Options:
         "job", Choice(["pca", "tsne"]), "How the report maps over two features.", "pca")
     log_format: str = option("job", Choice(["text", "json"]), "Form of the log lines.", "text")
     quiet: bool = option("job", FLAG, "Print errors only.", False)
-    # fmt: on
+
 
     @classmethod
     def parse(cls, command: str, given: Mapping[str, Any]) -> Self:
@@ -174,7 +177,9 @@ class Options:
         if "config" in values:
             values = _canonical(command, _read_job_file(Path(values["config"]))) | values
         options = cls(**values)
-        options._check_combination(command)
+        options._check_combination()
+        if "cells" in SCOPES[command]:
+            options.check_algorithm(*(options.algorithms if command == "compare" else ()))
         return options
 
     def changed(self, *scopes: str) -> dict[str, Any]:
@@ -185,11 +190,17 @@ class Options:
             if declared.metadata["scope"] in scopes and getattr(self, name) != declared.default
         }
 
-    def _check_combination(self, command: str) -> None:
-        names = self.algorithms if command == "compare" else (self.algorithm,)
-        for name in self.changed("algorithm"):
+    def check_algorithm(self, *names: str) -> None:
+        """Refuse an option that the algorithm, or all of those named, would ignore."""
+        names = names or (self.algorithm,)
+        for name in self.changed("algorithm", "recut"):
             if not any(name in _accepted(algorithm) for algorithm in names):
                 raise InputError(f"{' or '.join(names)} does not use {flag(name)}; leave it out")
+        offered = ALGORITHMS[self.algorithm].offers if self.algorithm in ALGORITHMS else ()
+        for name in set(self.add) - {"distance", *offered}:
+            raise InputError(f"{self.algorithm} gives no {name}; leave it out of --add")
+
+    def _check_combination(self) -> None:
         if self.algorithm == "dbscan" and self.sample:
             raise InputError("dbscan is exact and does not use --sample; leave it out")
         if self.constraints and not self.id:
@@ -204,6 +215,7 @@ class Options:
             raise InputError("--scheduler brings its workers; drop --workers and --cluster-config")
 
 
+# fmt: on
 DECLARED = {declared.name: declared for declared in fields(Options)}
 
 
@@ -212,6 +224,22 @@ def flag(name: str) -> str:
     if name in ("k", "ks"):
         return "--clusters"
     return ("--no-" if DECLARED[name].default is True else "--") + name.replace("_", "-")
+
+
+def arguments(command: str, options: Options) -> list[str]:
+    """The command-line words for the options that a command takes. Secrets are left out."""
+    words = []
+    for name, value in options.changed(*SCOPES[command]).items():
+        kind = DECLARED[name].metadata["type"]
+        if name not in ("storage_options", "config", "overwrite", "quiet"):
+            words += [flag(name)] if kind is FLAG else [flag(name), _spell(kind, value)]
+    return words
+
+
+def _spell(kind: Any, value: Any) -> str:
+    if isinstance(kind, Many):
+        return kind.separator.join(_spell(kind.item, item) for item in value)
+    return str(value)
 
 
 def taken_by(command: str) -> list[str]:

@@ -12,6 +12,8 @@ from gridpeak_algorithms.space import Space
 
 from .source import Block, Part
 
+NO_ID = -(2**63)  # stands for a null among integer ids, as "" does among text ids
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -73,6 +75,12 @@ class Reader:
             if len(block.table):
                 yield self._batch(block, start)
                 start += len(block.table)
+
+    def points_of(self, rows: Sequence[Sequence[float]], what: str) -> np.ndarray:
+        """(n, d) points of rows that the user gave in their own units."""
+        if any(len(row) != len(self.names) for row in rows):
+            raise InputError(f"{what} needs {len(self.names)} values, one for each feature")
+        return self.space.place(np.array(rows, np.float64))
 
     def _batch(self, block: Block, start: int) -> Batch:
         rows = self._rows(block.table)

@@ -1,0 +1,109 @@
+"""The command line. It builds its options from `options.py` and imports nothing heavy."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+import gridpeak
+from gridpeak_algorithms.errors import InputError
+
+from .log import Log
+from .options import DECLARED, FLAG, flag, taken_by
+
+_COMMANDS = {
+    "run": ("INPUT OUTPUT", "Fit a model, then label every row."),
+    "fit": ("INPUT OUTPUT", "Fit a model, without writing labels."),
+    "predict": ("MODEL INPUT OUTPUT", "Label rows with a saved model."),
+    "update": ("MODEL INPUT OUTPUT", "Add new files to a model's cells and cluster again."),
+    "recut": ("MODEL OUTPUT", "Cluster a model's cells again, reading no rows."),
+    "sweep": ("INPUT OUTPUT", "Try several numbers of clusters and recommend one."),
+    "compare": ("INPUT OUTPUT", "Run several algorithms on the same cells."),
+}
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(gridpeak.__version__, prog_name="gridpeak")
+def cli() -> None:
+    """Cluster data that is too big for memory: Parquet in, labelled Parquet out."""
+
+
+@cli.command()
+@click.argument("model")
+@click.option("-n", "--pairs", "n", type=click.IntRange(1, 100_000), default=20, show_default=True)
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Default: standard output.")
+def suggest(model: str, n: int, output: str | None) -> None:
+    """Write the pairs of rows that are most worth a constraint, as a file to fill in."""
+    from .questions import write_suggestions
+
+    write_suggestions(model, n, output)
+
+
+@cli.command()
+@click.argument("model")
+@click.option("--box", multiple=True, metavar="x=0..5,y=..2", help="Ranges of features.")
+@click.option("--density", type=float, help="List the regions above this weight per volume.")
+def query(model: str, box: tuple[str, ...], density: float | None) -> None:
+    """Describe a box or the dense regions from a model's cells, as JSON. Reads no rows."""
+    import json
+
+    click.echo(json.dumps(gridpeak.query(model, box=",".join(box), density=density), indent=1))
+
+
+def _option(name: str) -> click.Option:
+    declared = DECLARED[name]
+    kind, text = declared.metadata["type"], declared.metadata["help"]
+    names = ["-k", flag(name), name] if name in ("k", "ks") else [flag(name), name]
+    if kind is FLAG:
+        return click.Option(names, flag_value=not declared.default, default=None, help=text)
+    if declared.default and not isinstance(declared.default, tuple):
+        text += f" Default: {declared.default}."
+    repeats = getattr(kind, "separator", None) is not None
+    metavar = kind.name if repeats else None
+    return click.Option(names, type=kind, help=text, metavar=metavar, multiple=repeats)
+
+
+def _callback(command: str) -> Callable[..., None]:
+    def call(**given: Any) -> None:
+        for name, value in given.items():
+            if name in DECLARED and isinstance(value, tuple):  # A list option may be repeated.
+                given[name] = sum(value, ()) if value else None
+        click.get_current_context().obj["log_format"] = given["log_format"]
+        getattr(gridpeak, command)(**given)
+
+    return call
+
+
+for _name, (_paths, _text) in _COMMANDS.items():
+    _arguments = [
+        click.Argument([path.lower()], nargs=-1 if path == "INPUT" else 1, required=True)
+        for path in _paths.split()
+    ]
+    _params: list[click.Parameter] = [*_arguments, *map(_option, taken_by(_name))]
+    cli.add_command(click.Command(_name, callback=_callback(_name), params=_params, help=_text))
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input or options, and 1 for anything else."""
+    state: dict[str, Any] = {}
+
+    def fail(status: int, message: str) -> NoReturn:
+        Log(state.get("log_format") or "text").say("error", message, status=status)
+        sys.exit(status)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
+    try:
+        cli.main(prog_name="gridpeak", standalone_mode=False, obj=state)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        fail(2, f"{error.format_message()} See `gridpeak --help`.")
+    except InputError as error:
+        fail(2, str(error))
+    except click.Abort:
+        fail(1, "interrupted")
+    except (OSError, MemoryError) as error:
+        fail(1, f"{type(error).__name__}: {error}")

@@ -1,0 +1,112 @@
+"""What every command that writes an OUTPUT shares: opening it, labelling, and publishing."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import pyarrow as pa
+
+from .constrained import Pairs
+from .deploy import connect
+from .log import Log
+from .model import Model
+from .model_file import FILE_NAME, save_model
+from .options import Options, arguments
+from .result import Result
+from .runner import Runner
+from .source import Source
+from .steps.label import Destination, Labelled, Labeller, LabelPass
+from .storage.inputs import open_input, source_locations
+from .storage.location import Location
+from .storage.output import Output
+from .summary import summarise
+
+Path = str | PathLike[str]
+Inputs = Path | Sequence[Path]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a command, from its opened input to its committed output."""
+
+    command: tuple[str, ...]  # the words that repeat it
+    options: Options
+    source: Source
+    output: Output
+    runner: Runner
+
+    @property
+    def log(self) -> Log:
+        return self.runner.log
+
+    def pairs(self) -> Pairs | None:
+        """The constraints file's pairs, if there are any."""
+        if not self.options.constraints:
+            return None
+        from .storage.pairs import read_constraints
+
+        file = Location.of(self.options.constraints, self.options.storage_options)
+        a, b, must = read_constraints(file)
+        id_type = self.source.schema.field(self.options.id).type
+        return Pairs.of(a, b, must, id_type) if len(must) else None
+
+    def label(self, labeller: Labeller, carry: Sequence[str], sample_size: int = 0) -> Labelled:
+        """Write the input's rows, with their labels, to the output."""
+        to = Destination(self.output.staging / "labels", carry, self.options.label_column)
+        with self.log.step("label"):
+            work = LabelPass(labeller, to, self.options.truth, sample_size)
+            labelled = work.run(self.source, self.runner)
+        labelled.counts.check(labeller.reader.features, self.options.max_invalid)
+        return labelled
+
+    def publish(self, model: Model, labelled: Labelled | None = None, **sections: Any) -> Result:
+        """Write the model, the summary (with these further `sections`) and the report; commit."""
+        staging = self.output.staging
+        summary = summarise(model, labelled) | sections
+        summary |= {"command": shlex.join(self.command), "timings": self.log.timings}
+        result = Result(str(self.output.location), model, summary)
+        save_model(model, staging / FILE_NAME)
+        if self.options.report and self.command[1] != "predict":
+            with self.log.step("report"), (staging / "report.html").open("wb") as file:
+                file.write(result.report(self.options.projection).encode())
+        self.log.timings["total"] = self.log.elapsed
+        with (staging / "summary.json").open("wb") as file:
+            file.write(json.dumps(summary, indent=1, allow_nan=False).encode())
+        self.output.commit()
+        result.announce(self.log)
+        return result
+
+
+@contextmanager
+def start(
+    command: str,
+    options: Options,
+    inputs: Inputs,
+    output: Path,
+    *,
+    model: Path | None = None,
+    skip: dict[str, str] | None = None,
+) -> Iterator[Job]:
+    """Open the input, claim the output and connect to Dask. `skip` names files to leave out."""
+    log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
+    paths = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+    source = Source([], pa.schema([]))
+    if command != "recut":
+        source = open_input(paths, filter=options.filter, storage_options=secrets, skip=skip)
+    named = [str(Location.of(path, secrets)) for path in (model, *paths, output) if path]
+    words = ("gridpeak", command, *named, *arguments(command, options))
+    with (
+        Output(output, inputs=paths, overwrite=options.overwrite, storage_options=secrets) as out,
+        connect(
+            options,
+            log,
+            n_parts=len(source.parts),
+            readable=source_locations(source),
+            writable=out.staging,
+        ) as runner,
+    ):
+        yield Job(words, options, source, out, runner)

@@ -1,0 +1,1 @@
+"""The steps that read rows: survey, summarise and label. Each is one Dask graph."""

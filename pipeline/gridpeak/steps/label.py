@@ -1,0 +1,128 @@
+"""Label: one read that writes each row's cluster and gathers the clusters' exact statistics."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from gridpeak_algorithms.cells import Cells, Ledger
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.sample import Sample, Sampler, hash_rows
+
+from ..reader import Batch, Reader, canonical_ids
+from ..runner import Runner
+from ..source import Part, Source
+from ..storage.labels import LabelWriter
+from ..storage.location import Location
+from .counts import RowCounts
+
+MAX_TRUTH_PAIRS = 1_000_000
+
+
+class Verdict(NamedTuple):
+    """What a model says of a batch's valid rows."""
+
+    batch: Batch
+    labels: np.ndarray  # (n,) int32 cluster ids, -1 for noise
+    extras: dict[str, np.ndarray]  # (n,) each, by the ending of the column's name
+
+
+class Labeller(Protocol):
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def n_ids(self) -> int:
+        """One more than the largest cluster id."""
+
+    def verdicts(self, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
+        """Every batch of the part, in order, with the `carry` columns in its block."""
+
+
+class Labelled(NamedTuple):
+    counts: RowCounts
+    clusters: Cells  # keyed by cluster id, -1 for noise; `count` includes rows without weight
+    contingency: Counter[tuple[int | str, int]]  # rows by (truth, cluster id); null truth left out
+    sample: Sample  # of `sample_size`, for rows that no survey saw
+
+
+class Destination(NamedTuple):
+    folder: Location
+    carry: Sequence[str]
+    label_column: str
+
+
+@dataclass(frozen=True)
+class LabelPass:
+    """Without a destination, only the statistics are gathered."""
+
+    labeller: Labeller
+    destination: Destination | None = None
+    truth: str | None = None
+    sample_size: int = 0
+
+    def run(self, source: Source, runner: Runner) -> Labelled:
+        return runner.fold("label", self, source.parts, partial(_merge, self.sample_size))
+
+    def __call__(self, number: int, part: Part) -> Labelled:
+        reader, to = self.labeller.reader, self.destination
+        d = reader.n_dimensions
+        counts = RowCounts.none(len(reader.features))
+        contingency: Counter[tuple[int | str, int]] = Counter()
+        ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
+        sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype))
+        with LabelWriter(to.folder, number) if to else nullcontext() as writer:
+            for verdict in self.labeller.verdicts(part, [*(to.carry if to else ()), self.truth]):
+                batch, labels, _ = verdict
+                counts.add(batch)
+                ledger.add(batch.points, batch.weights, labels + 1)
+                if self.truth:
+                    contingency.update(_pairs(batch.column(self.truth), labels))
+                    _check_size(contingency)
+                if self.sample_size:
+                    sampler.add(batch.points, batch.weights, hash_rows(batch.points, 0))
+                if to and writer:
+                    writer.write(_output(verdict, to), batch.block.folder)
+        clusters = ledger.cells()
+        clusters = replace(clusters, key=clusters.key - 1)
+        return Labelled(counts, clusters, contingency, sampler.sample())
+
+
+def _output(verdict: Verdict, to: Destination) -> pa.RecordBatch:
+    batch, name = verdict.batch, to.label_column
+    table = batch.block.table.select(to.carry).append_column(name, batch.expand(verdict.labels))
+    for ending, values in verdict.extras.items():
+        table = table.append_column(f"{name}_{ending}", batch.expand(values))
+    return table
+
+
+def _pairs(truth: pa.Array, labels: np.ndarray) -> dict[tuple[int | str, int], int]:
+    coded = canonical_ids(truth).dictionary_encode()
+    names = coded.dictionary.to_pylist()
+    codes = coded.indices.fill_null(-1).to_numpy().astype(np.int64)
+    pairs, sizes = np.unique((codes << 32 | labels + 1)[codes >= 0], return_counts=True)
+    return {
+        (names[pair >> 32], (pair & 0xFFFFFFFF) - 1): size
+        for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True)
+    }
+
+
+def _check_size(contingency: Counter) -> None:
+    if len(contingency) > MAX_TRUTH_PAIRS:
+        raise InputError(
+            f"--truth and the clusters form over {MAX_TRUTH_PAIRS:,} different pairs; "
+            "name a column of classes"
+        )
+
+
+def _merge(sample_size: int, parts: Sequence[Labelled]) -> Labelled:
+    counts, clusters, tables, samples = zip(*parts, strict=True)
+    contingency: Counter = sum(tables, Counter())
+    _check_size(contingency)
+    sample = Sample.merge(samples, sample_size)
+    return Labelled(RowCounts.merge(counts), Cells.merge(clusters), contingency, sample)

@@ -1,0 +1,93 @@
+"""Survey: one read for the counts, the bounds, the sample and the constrained rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.sample import Sampler, hash_rows
+from gridpeak_algorithms.space import Space
+from gridpeak_algorithms.survey import Survey
+
+from ..constrained import NamedRows
+from ..options import Options
+from ..reader import NO_ID, Batch, Reader, canonical_ids
+from ..runner import Runner
+from ..source import Part, Source
+from .counts import RowCounts
+from .draw import Draw
+
+_LARGEST = 1e150  # so that squares stay finite
+
+
+class Surveyed(NamedTuple):
+    counts: RowCounts
+    survey: Survey
+    named: NamedRows
+
+
+def survey(
+    source: Source,
+    reader: Reader,
+    options: Options,
+    runner: Runner,
+    sample_size: int,
+    wanted: pa.Array | None = None,
+) -> Surveyed:
+    """Survey the unscaled rows, and pick up those whose ids are `wanted`."""
+    unscaled = replace(reader, space=Space(reader.space.metric))
+    work = partial(_survey_part, unscaled, options.sample, options.seed, sample_size, wanted)
+    found = runner.fold("survey", work, source.parts, partial(_merge, sample_size))
+    found.counts.check(reader.features, options.max_invalid)
+    if not found.survey.count:
+        fix = "raise --sample" if options.sample else "check the weights"
+        raise InputError(f"no row with a weight above zero is left to fit on; {fix}")
+    extremes = np.maximum(-found.survey.low, found.survey.high)
+    if extremes.max() > _LARGEST:
+        name = reader.names[extremes.argmax()]
+        raise InputError(
+            f"column {name!r} has values beyond {_LARGEST:g}; rescale them or set them to null"
+        )
+    return found
+
+
+def _survey_part(
+    reader: Reader,
+    share: float | None,
+    seed: int,
+    sample_size: int,
+    wanted: pa.Array | None,
+    number: int,
+    part: Part,
+) -> Surveyed:
+    d = reader.n_dimensions
+    counts, draw = RowCounts.none(len(reader.features)), Draw(share, seed, number)
+    sampler, named = Sampler(sample_size, d, np.dtype(reader.dtype)), [NamedRows.none(d)]
+    count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
+    for batch in reader.batches(part, [reader.id]):
+        counts.add(batch)
+        if wanted is not None and reader.id is not None:
+            named.append(NamedRows.among(batch, reader.id, wanted))
+        points, weights, rows = draw(batch)
+        if len(points):
+            count, weight = count + len(points), weight + float(weights.sum())
+            low, high = np.minimum(low, points.min(axis=0)), np.maximum(high, points.max(axis=0))
+            ids_of = partial(_ids, batch, reader.id, rows) if reader.id else None
+            sampler.add(points, weights, hash_rows(points, seed), ids_of)
+    whole = Survey(count, weight, low, high, sampler.sample())
+    return Surveyed(counts, whole, NamedRows.merge(named))
+
+
+def _ids(batch: Batch, column: str, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    ids = canonical_ids(batch.column(column).take(rows if drawn is None else drawn[rows]))
+    return ids.fill_null(NO_ID if ids.type == pa.int64() else "").to_numpy(zero_copy_only=False)
+
+
+def _merge(sample_size: int, parts: Sequence[Surveyed]) -> Surveyed:
+    counts, surveys, named = zip(*parts, strict=True)
+    whole = Survey.merge(surveys, sample_size)
+    return Surveyed(RowCounts.merge(counts), whole, NamedRows.merge(named))
