@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .cells import Cells
+from .choose import find_groups, strays
 from .clustering import Clustering, check_k
 from .errors import InputError
 from .lloyd import Solution, assign, lloyd, pulls, seed_centres
@@ -20,6 +21,10 @@ class Centres:
 
     centres: np.ndarray  # (k, d)
 
+    def __post_init__(self) -> None:
+        if self.centres.ndim != 2 or not self.centres.size:
+            raise ValueError("the centres do not form a table")
+
     def labels(self, points: np.ndarray) -> np.ndarray:
         return nearest(points, self.centres)[0]
 
@@ -27,7 +32,7 @@ class Centres:
 def fit(
     cells: Cells,
     *,
-    k: int,
+    k: int | None = None,
     init: np.ndarray | None = None,
     rows: Cells | None = None,
     seed: int = 0,
@@ -37,15 +42,31 @@ def fit(
     With `init` (k, d) there is no search: Lloyd's iteration runs from those centres.
     """
     rows = cells if rows is None else rows
-    if init is not None and init.shape != (k, cells.mean.shape[1]):
-        raise InputError(f"init must be {k} centres of {cells.mean.shape[1]} values each")
+    chosen: dict[str, float] = {}
     if init is None:
-        basis = cells if len(cells) >= 4 * k else max(cells, rows, key=len)
-        check_k(k, basis)
-        init = search(np.asfortranarray(basis.mean), basis.weight, k, seed).centres
+        init, rows, chosen = start(cells, rows, k, seed)
+    elif init.shape != (k or len(init), cells.mean.shape[1]):
+        raise InputError(
+            f"init must be {k or len(init)} centres of {cells.mean.shape[1]} values each"
+        )
     tolerance = 0 if len(rows) == len(cells) else _ROUGH
     rule = Centres(lloyd(np.asfortranarray(rows.mean), rows.weight, init, 300, tolerance).centres)
-    return Clustering(rule.labels(cells.mean), rule)
+    return Clustering(rule.labels(cells.mean), rule, chosen=chosen)
+
+
+def start(
+    cells: Cells, rows: Cells, k: int | None, seed: int
+) -> tuple[np.ndarray, Cells, dict[str, float]]:
+    """Centres to start from, the rows to finish on, and the k if it was chosen here.
+
+    A chosen k has no centre to spare for strays, so they are left out of those rows.
+    """
+    if k is None:
+        centres = find_groups(rows, seed)
+        return centres, rows.take(~strays(rows)), {"k": len(centres)}
+    basis = cells if len(cells) >= 4 * k else max(cells, rows, key=len)
+    check_k(k, basis)
+    return search(np.asfortranarray(basis.mean), basis.weight, k, seed).centres, rows, {}
 
 
 def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:

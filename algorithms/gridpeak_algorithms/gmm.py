@@ -1,0 +1,238 @@
+"""Gaussian mixtures by weighted EM on cells, whose inner spread counts in the covariances."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from . import kmeans
+from .cells import Cells
+from .choose import draw_rows, parted_groups, strays
+from .clustering import Clustering
+from .errors import InputError
+from .nearest import nearest
+from .quadratic import Forms, batches
+
+COVARIANCES = ("full", "diag", "spherical")
+
+_EXACT = 75.0  # a gap in -2 log density beyond which a component adds nothing to a float64 sum
+_ROUGH = 24.0  # and beyond which EM passes it over: a share of 6e-6
+_RIDGE = 1e-6  # of a column's variance within clusters, added to keep covariances regular
+_WORK = 2**30  # for one stage, in steps x rows x (k (d + 16) + 4 d²)
+_MOST = 64  # components that BIC may choose, unless valleys part more
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Labels each row by its most probable component."""
+
+    weights: np.ndarray  # (k,) positive, summing to 1
+    centres: np.ndarray  # (k, d)
+    covariances: np.ndarray  # (k, d, d) if full, else the (k, d) variances
+
+    def __post_init__(self) -> None:
+        shape = self.centres.shape
+        if not (
+            len(shape) == 2
+            and self.centres.size
+            and self.weights.shape == shape[:1]
+            and self.covariances.shape in (shape, (*shape, shape[1]))
+        ):
+            raise ValueError("the arrays of the mixture differ in shape")
+
+    def labels(self, points: np.ndarray) -> np.ndarray:
+        return self.forms.cheapest(points)
+
+    def probabilities(self, points: np.ndarray) -> np.ndarray:
+        """(n, k) the chance of each component, given the row."""
+        return _posterior(self.forms.costs(points, _EXACT))[0].T
+
+    def log_likelihood(self, points: np.ndarray) -> np.ndarray:
+        """(n,) the log of the mixture's density at each row."""
+        density = np.empty(len(points))
+        for batch in batches(len(points), len(self.weights)):
+            density[batch] = _posterior(self.forms.costs(points[batch], _EXACT))[1]
+        return density
+
+    @cached_property
+    def forms(self) -> Forms:
+        """-2 log of each component's weighted density."""
+        full = self.covariances.ndim == 3
+        volume = np.linalg.slogdet(self.covariances)[1] if full else np.log(self.covariances).sum(1)
+        offset = volume + self.centres.shape[1] * np.log(2 * np.pi) - 2 * np.log(self.weights)
+        return Forms.of(self.centres, offset, self.covariances)
+
+
+class _Family(NamedTuple):
+    """The covariances that EM may choose from."""
+
+    covariance: str
+    ridge: np.ndarray  # (d,)
+    varies: np.ndarray  # (d,) bool: a constant column keeps its ridge alone
+    sampled: int  # the rows behind the fit, where it must hold for others too; else 0
+
+    def covariances(self, scatter: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        if self.covariance == "diag":
+            return scatter + self.ridge
+        if self.covariance == "spherical":
+            pooled = (scatter + self.ridge * self.varies).sum(axis=1) / max(self.varies.sum(), 1)
+            return np.where(self.varies, pooled[:, None], self.ridge)
+        d = len(self.ridge)
+        # A component that has few rows for its dimension cannot vouch for its correlations.
+        doubt = np.minimum(d / (self.sampled * shares), 1) ** 2 if self.sampled else 0 * shares
+        factors = np.where(np.eye(d), 1 + 1e-10, 1 - doubt[:, None, None])
+        return scatter * factors + np.diag(self.ridge)
+
+    def parameters(self) -> int:
+        """The free values of one component."""
+        d = int(self.varies.sum())
+        return 1 + d + {"full": d * (d + 1) // 2, "diag": d, "spherical": 1}[self.covariance]
+
+
+def fit(
+    cells: Cells,
+    *,
+    k: int | None = None,
+    covariance: str = "full",
+    rows: Cells | None = None,
+    seed: int = 0,
+) -> Clustering:
+    """EM from K-means, on the cells and then on `rows`. O(m (k d + d²)) a step, if well apart.
+
+    Cells know their variance on each axis only, so correlations within them come from `rows`.
+    """
+    if covariance not in COVARIANCES:
+        raise InputError(f"unknown covariance {covariance!r}; use one of {', '.join(COVARIANCES)}")
+    rows = cells if rows is None else rows
+    sampled = 0 if cells.exact else int(rows.count.sum())
+    if k is None:
+        rows = rows.take(~strays(rows))
+        rule = _by_bic(rows, covariance, seed)
+        family = _family(rows, rule.centres, covariance, sampled)
+    else:
+        centres = kmeans.start(cells, rows, k, seed)[0]
+        family = _family(rows, centres, covariance, sampled)
+        rule = _around(rows, centres, family)
+        if len(rows) > 2 * len(cells) >= 32 * k:
+            rule = _em(cells, rule, family, 1e-4)[0]
+    rule = _em(rows, rule, family, 1e-6 if cells.exact else 1e-4)[0]
+    return Clustering(rule.labels(cells.mean), rule, chosen={} if k else {"k": len(rule.centres)})
+
+
+def _by_bic(rows: Cells, covariance: str, seed: int) -> Mixture:
+    """The mixture of least BIC, from the groups that valleys part upwards, until three k fail."""
+    rng = np.random.default_rng(seed)
+    points = draw_rows(rows, rng)
+    centres = parted_groups(points, rng)
+    drawn = Cells.of_points(points[: max(4096, 256 * len(centres))])
+    n, k = len(drawn), len(centres)
+    family = _family(drawn, centres, covariance, n)._replace(varies=_varies(rows))
+
+    def scored(centres: np.ndarray) -> tuple[float, Mixture]:
+        mixture, likelihood = _em(drawn, _around(drawn, centres, family), family, 1e-3, 8)
+        return len(centres) * family.parameters() * np.log(n) - 2 * n * likelihood, mixture
+
+    (lowest, best), failures = scored(centres), 0
+    while failures < 3 and (k := k + 1 + k // 12) <= min(_MOST, len(rows), n // 5):
+        bic, mixture = scored(kmeans.search(drawn.mean, drawn.weight, k, seed).centres)
+        failures += 1
+        # A component can shrink onto a few rows and gain without limit.
+        if bic < lowest and mixture.weights.min() * n >= 5:
+            lowest, best, failures = bic, mixture, 0
+    return best
+
+
+def _varies(cells: Cells) -> np.ndarray:
+    return cells.high.max(axis=0) > cells.low.min(axis=0)
+
+
+def _family(cells: Cells, centres: np.ndarray, covariance: str, sampled: int) -> _Family:
+    """The ridge follows each column's own unit, so that no scale is too small or too large."""
+    offsets = cells.mean - centres[nearest(cells.mean, centres)[0]]
+    within = np.average(offsets**2 + cells.variance, axis=0, weights=cells.weight)
+    span, varies = np.ptp(cells.mean, axis=0), _varies(cells)
+    within = np.where(within > 1e-30 * span**2, within, _RIDGE * span**2) * varies
+    within = np.where(within > 0, within, within.max() or 1)
+    return _Family(covariance, _RIDGE * within, varies, sampled)
+
+
+def _around(cells: Cells, centres: np.ndarray, family: _Family) -> Mixture:
+    """The mixture in which each cell belongs to its nearest centre alone."""
+    labels = nearest(cells.mean, centres)[0]
+    moments = _Moments(centres, family)
+    for c in range(len(centres)):
+        moments.add(c, cells.mean, cells.variance, cells.weight * (labels == c))
+    return moments.mixture()
+
+
+def _em(
+    cells: Cells, mixture: Mixture, family: _Family, tolerance: float, thrift: int = 1
+) -> tuple[Mixture, float]:
+    """The improved mixture, and the mean log-likelihood before its last step."""
+    k, d = mixture.centres.shape
+    points, shares = cells.mean, cells.weight / cells.weight.sum()
+    variance = cells.variance if cells.variance.any() else None
+    cost = len(cells) * (k * (d + 16) + 4 * d * d * (family.covariance == "full"))
+    likelihood = -np.inf
+    for _ in range(np.clip(_WORK // thrift // cost, 2, 300)):
+        before, likelihood, moments = likelihood, 0.0, _Moments(mixture.centres, family)
+        forms = mixture.forms
+        precision = (forms.whiten**2).sum(axis=1) if len(forms.whiten) else forms.scale**2
+        for batch in batches(len(cells), k):
+            some, spread = points[batch], None if variance is None else variance[batch]
+            costs = forms.costs(some, _ROUGH)
+            if spread is not None:  # The rows of a cell cost more, on average, than its mean.
+                costs += precision[:, :d] @ spread.T
+            chances, density = _posterior(costs, _ROUGH)
+            likelihood += density @ shares[batch]
+            for c, chance in enumerate(chances):
+                moments.add(c, some, spread, chance * shares[batch])
+        mixture = moments.mixture()
+        if likelihood - before < tolerance:
+            break
+    return mixture, likelihood
+
+
+def _posterior(costs: np.ndarray, slack: float = _EXACT) -> tuple[np.ndarray, np.ndarray]:
+    """From (k, n) costs, the (k, n) chances of the components and the (n,) log density."""
+    least = costs.min(axis=0)
+    near = np.flatnonzero(costs <= least + slack)
+    row = near % len(least) if len(least) else near
+    odds = np.exp((least[row] - costs.ravel()[near]) / 2)
+    total, chances = np.bincount(row, odds, len(least)), np.zeros(costs.size)
+    chances[near] = odds / total[row]
+    return chances.reshape(costs.shape), np.log(total) - least / 2
+
+
+class _Moments:
+    """Weighted sums for each component, taken about its last centre to keep their precision."""
+
+    def __init__(self, centres: np.ndarray, family: _Family) -> None:
+        k, d = centres.shape
+        self.centres, self.family = centres, family
+        self.mass, self.first, self.inner = np.zeros(k), np.zeros((k, d)), np.zeros((k, d))
+        self.second = np.zeros((k, d, d) if family.covariance == "full" else (k, d))
+
+    def add(
+        self, c: int, points: np.ndarray, variance: np.ndarray | None, weights: np.ndarray
+    ) -> None:
+        rows = np.flatnonzero(weights > 0)
+        offsets, weights = points[rows] - self.centres[c], weights[rows]
+        self.mass[c] += weights.sum()
+        self.first[c] += weights @ offsets
+        full = self.second.ndim == 3
+        self.second[c] += (offsets.T * weights) @ offsets if full else weights @ offsets**2
+        if variance is not None:
+            self.inner[c] += weights @ variance[rows]
+
+    def mixture(self) -> Mixture:
+        """A component that has lost all its rows stays where it is, with next to no weight."""
+        mass = np.maximum(self.mass, 1e-100 * self.mass.sum())[:, None]
+        shift, inner, shares = self.first / mass, self.inner / mass, mass[:, 0] / mass.sum()
+        if self.second.ndim == 2:
+            scatter = np.maximum(self.second / mass - shift**2, 0) + inner
+        else:
+            scatter = self.second / mass[:, None] - shift[:, None] * shift[:, :, None]
+            scatter += inner[:, None] * np.eye(inner.shape[1])
+        return Mixture(shares, self.centres + shift, self.family.covariances(scatter, shares))
