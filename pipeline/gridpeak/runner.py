@@ -1,6 +1,7 @@
 """Runs one function over all parts as a Dask graph, and merges the results in a fixed tree."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
@@ -10,7 +11,7 @@ from .source import Part
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
-    from distributed import Client
+    from distributed import Client, Future
 
 T = TypeVar("T")
 _FAN_IN = 4
@@ -18,11 +19,16 @@ _FAN_IN = 4
 
 @dataclass(frozen=True)
 class Runner:
-    """Without a client, graphs run on Dask's `scheduler`: by default, the one configured."""
+    """Without a client, graphs run on Dask's `scheduler`: by default, the one configured.
+
+    `around()` encloses each graph's run, here; `guard()` precedes each part's work, on its worker.
+    """
 
     client: "Client | None" = None
     scheduler: str | None = None
     log: Log = field(default_factory=lambda: Log(quiet=True))
+    around: Callable[[], AbstractContextManager[Any]] = nullcontext
+    guard: Callable[[], None] | None = None
 
     def fold(
         self,
@@ -52,7 +58,7 @@ class Runner:
         from dask import delayed
 
         token = uuid4().hex
-        shared = delayed(_Shared(work), name=f"setup-{token}", traverse=False)
+        shared = delayed(_Shared(work, self.guard), name=f"setup-{token}", traverse=False)
         call = delayed(_call, name=f"{step}-{token}")
         return [
             call(shared, number, part, dask_key_name=(f"{step}-{token}", number))
@@ -61,33 +67,48 @@ class Runner:
 
     def compute(self, step: str, result: "Delayed", progress: Sequence["Delayed"] = ()) -> Any:
         """The value of `result`. On a terminal, a bar counts the tasks in `progress`."""
+        import dask
+
         if self.client is None:
-            return result.compute(scheduler=self.scheduler)
-        from dask import delayed
+            # Given a scheduler's name, Dask would import distributed to look for a client.
+            scheduler = dask.get if self.scheduler == "sync" else self.scheduler
+            return result.compute(scheduler=scheduler)
+        # A model may be large, and is meant to travel in the graph: scattered data can be lost.
+        large = {"distributed.admin.large-graph-warning-threshold": "2GB"}
+        # Futures of the tasks themselves would hold their results in memory to the end.
+        ticks = [dask.delayed(_tick)(task) for task in progress] if self.log.interactive else []
+        with self.around():
+            with dask.config.set(large):
+                futures = self.client.compute([result, *ticks])
+            try:
+                self._show_progress(step, futures[1:])
+                return futures[0].result()
+            finally:
+                # After an error this stops the other tasks, though a traceback holds the futures.
+                for future in futures:
+                    future.release()
+
+    def _show_progress(self, step: str, ticks: Sequence["Future"]) -> None:
         from distributed import as_completed
 
-        # Futures of the tasks themselves would hold their results in memory to the end.
-        ticks = [delayed(_tick)(task) for task in progress] if self.log.interactive else []
-        future, *ticks = self.client.compute([result, *ticks])
-        try:
-            if ticks:
-                with self.log.bar(step, len(ticks)) as advance:
-                    for _ in as_completed(ticks, with_results=True, loop=self.client.loop):
-                        advance()
-            return future.result()
-        except BaseException:
-            self.client.cancel([future, *ticks])
-            raise
+        if ticks:
+            with self.log.bar(step, len(ticks)) as advance:
+                for tick in as_completed(ticks, loop=ticks[0].client.loop):
+                    if tick.status != "finished":
+                        return
+                    advance()
 
 
 class _Shared:
     """Keeps Dask from treating a callable as a function to copy into every task."""
 
-    def __init__(self, work: Callable[[int, Part], Any]) -> None:
-        self.work = work
+    def __init__(self, work: Callable[[int, Part], Any], guard: Callable[[], None] | None) -> None:
+        self.work, self.guard = work, guard
 
 
 def _call(shared: _Shared, number: int, part: Part) -> Any:
+    if shared.guard:
+        shared.guard()
     return shared.work(number, part)
 
 

@@ -1,0 +1,150 @@
+"""Cluster files: YAML that names a running scheduler, or a Dask cluster class to start."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import dask
+import yaml
+from distributed import Client, LocalCluster
+
+from gridpeak_algorithms.errors import InputError
+
+from .host import scratch, spawning
+from .remote import one_line, remote_client
+
+_KEYS: dict[str, tuple[Any, str]] = {
+    "scheduler": (str, "an address"),
+    "class": (str, "a dotted name"),
+    "kwargs": (dict, "a mapping"),
+    "scale": (int | dict, "a number of workers, or their minimum and maximum"),
+    "config": (dict, "a mapping"),
+}
+_PACKAGES = {"asyncssh": "gridpeak[ssh]", "dask_jobqueue": "gridpeak[slurm]"}
+# Dask settings that have no default, or whose entries the user names.
+_FREE_SETTINGS = {"logging", "logging-file-config", "default-task-durations", "pre-spawn-environ"}
+
+
+@dataclass(frozen=True)
+class ClusterSpec:
+    scheduler: str | None
+    make: Any  # the cluster's class, or None with a `scheduler`
+    kwargs: dict[str, Any]
+    scale: int | dict[str, int] | None
+    config: dict[str, Any]  # by dotted key
+
+    @classmethod
+    def read(cls, path: str, workers: int | None = None) -> Self:
+        """Check a cluster file and import its class. `workers` replaces its scale."""
+        try:
+            values = yaml.safe_load(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+            _check_keys(values)
+            _check_scale(values.get("scale", 1))
+            if workers and "scheduler" in values:
+                raise InputError("a running scheduler brings its workers; drop --workers")
+            make = _import(values["class"]) if "class" in values else None
+            config = dict(_flatten(values.get("config", {})))
+            for key in config:  # only now, as importing the class may add settings
+                _check_setting(key)
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise InputError(f"cluster file {path}: {one_line(error)}") from None
+        expand = dask.config.expand_environment_variables
+        scale, kwargs = workers or values.get("scale"), values.get("kwargs", {})
+        return cls(expand(values.get("scheduler")), make, kwargs, scale, expand(config))
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        """A client of this cluster. One that was started here is closed afterwards."""
+        with ExitStack() as stack:
+            stack.enter_context(dask.config.set(self.config))
+            yield stack.enter_context(remote_client(self.scheduler or self._start(stack)))
+
+    def _start(self, stack: ExitStack) -> Any:
+        kwargs = self.kwargs
+        if self.make is LocalCluster:
+            stack.enter_context(spawning())
+            folder = dask.config.get("temporary-directory") or stack.enter_context(scratch())
+            stack.enter_context(dask.config.set({"temporary-directory": folder}))
+            if self.scale:  # Else it would start a worker for each core before it is scaled.
+                kwargs = kwargs | {"n_workers": self.scale if isinstance(self.scale, int) else 0}
+        try:
+            cluster = stack.enter_context(self.make(**kwargs))
+        except Exception as error:  # Each library has its own errors for keywords and hosts.
+            raise InputError(f"cannot start {self.make.__name__}: {_explain(error)}") from None
+        if self.scale and getattr(cluster, "new_spec", True) is None:
+            raise InputError(f"{self.make.__name__} has fixed hosts; drop --workers and scale")
+        if isinstance(self.scale, dict):
+            cluster.adapt(**self.scale)
+        elif self.scale:
+            cluster.scale(self.scale)
+        return cluster
+
+
+def _check_keys(values: Any) -> None:
+    if not isinstance(values, dict):
+        raise InputError(f"it must be a YAML mapping with keys among {', '.join(_KEYS)}")
+    for key, value in values.items():
+        if key not in _KEYS:
+            raise InputError(f"unknown key {key!r}; use {', '.join(_KEYS)}")
+        if not isinstance(value, _KEYS[key][0]) or value == "":
+            raise InputError(f"{key} must be {_KEYS[key][1]}")
+    if ("scheduler" in values) == ("class" in values):
+        raise InputError("give either a scheduler to use or a class to start")
+    if "scheduler" in values and values.keys() & {"kwargs", "scale"}:
+        raise InputError("kwargs and scale belong to a class; leave them out")
+
+
+def _check_scale(scale: Any) -> None:
+    bounds = scale if isinstance(scale, dict) else {"maximum": scale}
+    least, most = bounds.get("minimum", 0), bounds.get("maximum", 0)
+    whole = type(least) is type(most) is int and bounds.keys() <= {"minimum", "maximum"}
+    if not (whole and 0 <= least <= most and most > 0):
+        raise InputError("scale must be like `scale: 4` or `scale: {minimum: 0, maximum: 20}`")
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys, so that a nested setting leaves its siblings alone."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _check_setting(key: str) -> None:
+    """Dask ignores a misspelt setting, which could leave a cluster without encryption."""
+    section: Any = dask.config.config
+    for name in key.split("."):
+        if name in _FREE_SETTINGS or not section or not isinstance(section, dict):
+            return
+        name = dask.config.canonical_name(name, section)
+        if name not in section:
+            close = difflib.get_close_matches(name, list(section), 1)
+            fix = f"did you mean {close[0]!r}?" if close else "see Dask's configuration reference"
+            raise InputError(f"Dask has no setting {key}; {fix}")
+        section = section[name]
+
+
+def _import(name: str) -> Any:
+    try:
+        make = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the class {name}: {_explain(error)}") from None
+    if not (callable(make) and name.endswith("Cluster")):
+        raise InputError(f"{name} is no Dask cluster class, such as distributed.LocalCluster")
+    return make
+
+
+def _explain(error: BaseException) -> str:
+    """The error in one line or, if a missing library lies at its root, what to install."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, ModuleNotFoundError) and cause.name:
+            package = _PACKAGES.get(cause.name, cause.name.replace("_", "-"))
+            return f"{cause.name} is missing; pip install '{package}'"
+        cause = cause.__context__
+    return one_line(error)
