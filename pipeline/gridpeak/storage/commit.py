@@ -24,26 +24,41 @@ LEASE = 10.0  # seconds without a pulse after which a committing run counts as d
 
 
 def swap(run: Location, output: Location) -> None:
-    """Set the earlier output aside and put the new one in its place."""
-    for name in reversed(ENTRIES):
-        (output / name).move(run / "old" / name)
-    write(run / "placing", "")
-    for name in ENTRIES:
-        (run / "new" / name).move(output / name)
+    """Set the earlier output aside and put the new one in its place, or else undo that."""
+    try:
+        for name in reversed(ENTRIES):
+            (output / name).move(run / "old" / name)
+        write(run / "placing", "")
+        for name in ENTRIES:
+            (run / "new" / name).move(output / name)
+    finally:
+        undo(run, output)
 
 
-def settle(run: Location, output: Location) -> None:
-    """Undo a run's commit if it is unfinished, and delete its folder. Safe to stop and repeat."""
-    if (run / "pulse").exists():
-        placing = (run / "placing").exists()
-        if not (placing and (output / SUCCESS).exists()):
-            for name in ENTRIES if placing else ():
+def is_unfinished(run: Location, output: Location) -> bool:
+    """Whether this run's commit has changed OUTPUT and not reached its end."""
+    if not (run / "pulse").exists() or (output / SUCCESS).exists():
+        return False
+    return (run / "placing").exists() or bool((run / "old").files())
+
+
+def undo(run: Location, output: Location) -> None:
+    """Bring the earlier output back if the commit is unfinished. Safe to stop and to repeat."""
+    if is_unfinished(run, output):
+        if (run / "placing").exists():
+            for name in ENTRIES:
                 (output / name).remove()
             (run / "placing").remove()
-            for name in ENTRIES:
-                (run / "old" / name).move(output / name)
+        for name in ENTRIES:
+            (run / "old" / name).move(output / name)
+
+
+def discard(run: Location, output: Location) -> None:
+    """Delete a run's folder, unless the earlier output is still to be brought back from it."""
+    if not is_unfinished(run, output):
         (run / "pulse").remove()  # From here on, the folder is only litter.
-    run.remove()
+        with suppress(OSError):  # A late task may be writing there.
+            run.remove()
 
 
 @contextmanager

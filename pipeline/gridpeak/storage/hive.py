@@ -6,6 +6,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from gridpeak_algorithms.errors import InputError
+
 from .filters import Condition, texts
 from .listing import DataFile
 
@@ -27,19 +29,30 @@ def folder_of(file: DataFile, keys: Sequence[str]) -> str:
     return "/".join(spelled.get(key, f"{key}={NULL}") for key in keys)
 
 
+def text_of(file: DataFile, key: str) -> str | None:
+    """A key's value in this file, with its %-escapes undone."""
+    text = next((value for name, value in file.keys.items() if unquote(name) == key), NULL)
+    return None if text == NULL else unquote(text)
+
+
 def value_of(file: DataFile, key: pa.Field) -> pa.Array:
     """A key's value in this file, as an array of one."""
-    text = next((value for name, value in file.keys.items() if unquote(name) == key.name), NULL)
-    return pa.nulls(1, key.type) if text == NULL else texts([unquote(text)]).cast(key.type)
+    text = text_of(file, key.name)
+    return pa.nulls(1, key.type) if text is None else texts([text]).cast(key.type)
 
 
-def may_match(file: DataFile, conditions: Sequence[Condition], keys: pa.Schema) -> bool:
-    """Whether the file's folder meets the conditions that are about keys."""
-    return all(
-        one.test(value_of(file, keys.field(one.column)))[0].as_py()
-        for one in conditions
-        if one.column in keys.names
-    )
+def prune(
+    files: list[DataFile], conditions: Sequence[Condition], keys: pa.Schema
+) -> list[DataFile]:
+    """The files whose folders meet the conditions that are about keys."""
+    for one in conditions:
+        if one.column in keys.names:
+            one.check(keys)
+            key = keys.field(one.column)
+            files = [file for file in files if one.test(value_of(file, key))[0].as_py()]
+            if not files:
+                raise InputError(f"no partition meets --filter {''.join(one)}; check the value")
+    return files
 
 
 def _infer(spellings: set[str]) -> pa.DataType:

@@ -1,6 +1,7 @@
 """From the INPUT of a command to a source of parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,19 @@ import pyarrow as pa
 from gridpeak_algorithms.errors import InputError
 
 from ..source import Source, part_rows
-from . import hive, parquet
+from . import columns, hive, parquet
 from .filters import Condition
 from .listing import DataFile, list_files
 from .location import Location
-from .parts import FilePart
+from .parts import Contents, FilePart
 
-_FILE_COST = 500  # Opening a file takes about as long as reading this many rows.
+_PIECE_COST = 1_000  # Starting on a piece counts as this many rows, so tiny files are shared out.
+
+
+@dataclass(frozen=True, eq=False)
+class FileSource(Source):
+    lacking: dict[str, Location] = field(default_factory=dict)  # column -> a file without it
+    doubts: dict[str, str] = field(default_factory=dict)  # column -> why it is text, not numbers
 
 
 def open_input(
@@ -30,40 +37,34 @@ def open_input(
     conditions = [Condition.parse(text) for text in filter or ()]
     files = list_files([Location.of(one, storage_options) for one in inputs])
     keys = hive.key_schema(files)
-    for one in conditions:
-        if one.column in keys.names:
-            one.check(keys)
-    files = [file for file in files if hive.may_match(file, conditions, keys)]
-    if not files:
-        raise InputError("no partition of the input meets --filter; check its values")
-    files = [file for file in files if _is_new(file, skip or {})]
-    if not files:
+    files = [file for file in hive.prune(files, conditions, keys) if _is_new(file, skip or {})]
+    stamps = {file.name: file.stamp for file in files}
+    contents = zip(files, files[0].location.each(_inspect, files) if files else [], strict=True)
+    found = [(file, one) for file, one in contents if any(piece.n_rows for piece in one.pieces)]
+    if found:
+        conditions = [one for one in conditions if one.column not in keys.names]
+        return _source(found, keys, conditions, stamps)
+    if skip:
         return Source([], pa.schema([]), 0)
-    found = files[0].location.each(parquet.inspect, files)
-    n_rows = sum(sum(sizes) for _, sizes in found)
-    if not n_rows:
-        raise InputError("the input has no rows; check the path")
-    schema = pa.unify_schemas([one for one, _ in found] + [keys], promote_options="permissive")
-    conditions = [one for one in conditions if one.column not in keys.names]
-    for one in conditions:
-        one.check(schema)
-    groups = [
-        (file, g, n) for file, (_, sizes) in zip(files, found) for g, n in enumerate(sizes) if n
-    ]
-    n_parts, at, runs = max(round(n_rows / part_rows(n_rows)), 1), 0, {}
-    for file, g, n in groups:
-        runs.setdefault((2 * at + n) * n_parts // (2 * n_rows), []).append((file, g))
-        at += n
-    parts = [
-        FilePart(
-            [parquet.Piece(f, tuple(g for _, g in gs)) for f, gs in groupby(run, lambda x: x[0])],
-            schema,
-            tuple(keys.names),
-            conditions,
-        )
-        for run in runs.values()
-    ]
-    return Source(parts, schema, n_rows, tuple(keys.names), {f.name: f.stamp for f in files})
+    raise InputError(
+        f"the input has no rows, in {files[0].location} or any other file; check the path"
+    )
+
+
+def require_columns(source: Source, names: Iterable[str | None]) -> None:
+    """Refuse columns that some file lacks. Unchecked, such a column is null in that file."""
+    for name in names:
+        if isinstance(source, FileSource) and name in source.lacking:
+            raise InputError(
+                f"{source.lacking[name]} has no column {name!r}; add it, or leave that file out"
+            )
+
+
+def require_numbers(source: Source, names: Iterable[str | None]) -> None:
+    """Refuse columns that look numeric but are text because of some cell or file, and name it."""
+    for name in names:
+        if isinstance(source, FileSource) and name in source.doubts:
+            raise InputError(source.doubts[name])
 
 
 def source_locations(source: Source) -> list[Location]:
@@ -80,3 +81,59 @@ def _is_new(file: DataFile, counted: Mapping[str, str]) -> bool:
             "fit again with `gridpeak run`"
         )
     return file.name not in counted
+
+
+def _inspect(file: DataFile) -> Contents:
+    if not file.is_text:
+        return parquet.inspect(file)
+    from . import text
+
+    return text.inspect(file)
+
+
+def _source(
+    found: Sequence[tuple[DataFile, Contents]],
+    keys: pa.Schema,
+    conditions: Sequence[Condition],
+    stamps: dict[str, str],
+) -> FileSource:
+    stored, doubts = columns.unify([file for file, _ in found], [one.schema for _, one in found])
+    keys = pa.schema([key for key in keys if _is_only_folder(key, found)])
+    schema = pa.schema([*(one for one in stored if one.name not in keys.names), *keys])
+    lacking, names = {}, set(schema.names) - set(keys.names)
+    for file, contents in reversed(found):
+        lacking |= dict.fromkeys(names.difference(contents.schema.names), file.location)
+        doubts |= contents.doubts
+    for one in conditions:
+        one.check(schema)
+    pieces = [piece for _, one in found for piece in one.pieces if piece.n_rows]
+    parts = [FilePart(run, schema, tuple(keys.names), conditions) for run in _cut(pieces)]
+    n_rows = sum(piece.n_rows for piece in pieces)
+    source = FileSource(parts, schema, n_rows, tuple(keys.names), stamps, lacking, doubts)
+    require_columns(source, [one.column for one in conditions])
+    require_numbers(source, [one.column for one in conditions if one.operator[0] in "<>"])
+    return source
+
+
+def _is_only_folder(key: pa.Field, found: Sequence[tuple[DataFile, Contents]]) -> bool:
+    """Some writers store a key in the files too. If it says more there, it is a plain column."""
+    return all(
+        not file.is_text and parquet.only_holds(file, key.name, hive.text_of(file, key.name))
+        for file, contents in found
+        if key.name in contents.schema.names
+    )
+
+
+def _cut(pieces: Sequence[Any]) -> list[list[Any]]:
+    """Runs of consecutive pieces that take about the same work."""
+    costs = [max(piece.n_rows, _PIECE_COST) for piece in pieces]
+    total, done = sum(costs), 0
+    n_parts = max(round(total / part_rows(total)), 1)
+    runs: dict[int, list[Any]] = {}
+    for piece, cost in zip(pieces, costs, strict=True):
+        runs.setdefault((done + cost // 2) * n_parts // total, []).append(piece)
+        done += cost
+    by_file = [
+        [list(same) for _, same in groupby(run, lambda one: one.file.name)] for run in runs.values()
+    ]
+    return [[same[0] if len(same) == 1 else parquet.join(same) for same in run] for run in by_file]

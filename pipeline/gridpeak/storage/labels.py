@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -67,4 +68,32 @@ class LabelWriter:
 
 
 def _settings(table: pa.RecordBatch) -> dict[str, Any]:
-    return {"use_dictionary": False, "write_statistics": False}
+    """For each column, the cheapest encoding that keeps it small, judged by the first block."""
+    dictionary, encodings, codecs = [], {}, {}
+    for field, values in zip(table.schema, table.columns, strict=True):
+        kind, codecs[field.name] = field.type, "snappy"
+        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)) or _repeats(values):
+            dictionary.append(field.name)
+        elif pa.types.is_integer(kind):
+            encodings[field.name], codecs[field.name] = "DELTA_BINARY_PACKED", "none"
+        else:
+            codecs[field.name] = "none"  # Measurements hardly compress.
+    # Codecs by name reach no nested column, which suits only embeddings.
+    nested = [kind for kind in table.schema.types if kind.num_fields]
+    embeddings = all(pa.types.is_floating(getattr(one, "value_type", one)) for one in nested)
+    return {
+        "use_dictionary": dictionary,
+        "column_encoding": encodings,
+        "compression": codecs if embeddings else "snappy",
+        "write_statistics": False,
+        "write_batch_size": 16_384,
+    }
+
+
+def _repeats(numbers: pa.Array) -> bool:
+    """Whether a dictionary pays: at most half of a thousand or so values are distinct."""
+    bits = np.frombuffer(
+        numbers.buffers()[1], f"u{numbers.type.byte_width}", numbers.offset + len(numbers)
+    )
+    sample = np.sort(bits[numbers.offset :: max(len(numbers) // 1024, 1)])
+    return 2 * np.count_nonzero(sample[1:] != sample[:-1]) < len(sample)

@@ -14,7 +14,7 @@ from gridpeak_algorithms.errors import InputError
 from .location import Location, stamp
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
-_TEXT = re.compile(r"\.(csv|tsv|tab)(\.gz|\.zst)?$", re.I)
+_TEXT = re.compile(r"\.(csv|tsv|tab)(\.gz|\.bz2|\.xz)?$", re.I)
 _TABLE_LOG = re.compile(r"(^|/)(_delta_log|\.hoodie)/|(^|/)metadata/[^/]*\.metadata\.json$")
 
 
@@ -22,6 +22,7 @@ class DataFile(NamedTuple):
     location: Location
     name: str  # the same however the file was reached, and free of credentials
     stamp: str
+    size: int
     is_text: bool
     keys: dict[str, str]  # its key=value folders, spelled as in the path
 
@@ -70,8 +71,7 @@ def _expand(location: Location) -> list[DataFile]:
     elif info["type"] == "directory":
         root, found = location, _walk(location)
     else:
-        keys, text = _keys(location.parent, ""), not is_parquet(location)
-        return [DataFile(location, str(location.resolve()), stamp(info), text, keys)]
+        return [_describe(location, info, not is_parquet(location), _keys(location.parent, ""))]
     if files := _choose(root, found):
         return files
     raise InputError(f"the input {location} has no Parquet or CSV files; check the path")
@@ -92,15 +92,14 @@ def _choose(root: Location, found: dict[str, Any]) -> list[DataFile]:
     skipped = {name for name, is_data in zip(others, data, strict=True) if not is_data}
     parquet = [name for name in names if name not in skipped]
     return [
-        DataFile(
-            root / name,
-            str((root / name).resolve()),
-            stamp(found[name]),
-            not parquet,
-            _keys(root, name),
-        )
+        _describe(root / name, found[name], not parquet, _keys(root, name))
         for name in parquet or filter(_TEXT.search, names)
     ]
+
+
+def _describe(location: Location, info: Any, is_text: bool, keys: dict[str, str]) -> DataFile:
+    size = (info or {}).get("size") or 0  # A broken link has no facts; reading it will fail.
+    return DataFile(location, str(location.resolve()), stamp(info), size, is_text, keys)
 
 
 def _walk(folder: Location) -> dict[str, Any]:

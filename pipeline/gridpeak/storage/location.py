@@ -15,6 +15,7 @@ from gridpeak_algorithms.errors import InputError
 
 T = TypeVar("T")
 _SECRET_NAME = re.compile(r"key|secret|token|pass|credential|auth|connection|cookie|sig", re.I)
+_USER = re.compile(r"(?<=://)([^/\s]*|[^/\s:]*:(?!\d+/)[^\s@]*)@")  # A password may hold a "/".
 _VERSION_FIELDS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "modify", "created")
 
 
@@ -38,6 +39,9 @@ class Location:
             fs, path = url_to_fs(text, **(storage_options or {}))
         except Exception as error:
             raise InputError(redact(f"cannot open {text}: {error}", storage_options)) from None
+        if _USER.search(fs.unstrip_protocol(path)) and not text.startswith("http"):
+            # The user and password would be taken for a bucket's name, and shown in errors.
+            raise InputError(f"{redact(text)} has credentials in it; use --storage-options")
         return cls(fs, path)
 
     def __truediv__(self, name: str) -> "Location":
@@ -89,6 +93,12 @@ class Location:
 
     def is_dir(self) -> bool:
         return (self.info() or {}).get("type") == "directory"
+
+    def names(self) -> list[str]:
+        """The names of what lies directly in this folder, if it is one."""
+        paths = self.fs.ls(self.path, detail=False) if self.is_dir() else []
+        paths = [path.rstrip("/") for path in paths]
+        return sorted({path.rpartition("/")[2] for path in paths if path != self.path.rstrip("/")})
 
     def files(self) -> dict[str, dict[str, Any]]:
         """The facts of each file in this folder and below, by relative path. Links are files."""
@@ -161,7 +171,7 @@ def stamp(info: Mapping[str, Any] | None) -> str:
 
 def redact(text: str, storage_options: Mapping[str, Any] | None = None) -> str:
     """`text` without the user, password and query of its URLs, or the secrets of these options."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = _USER.sub("", text)
     text = re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
     for secret in sorted(_secrets(storage_options), key=len, reverse=True):
         text = text.replace(secret, "***")

@@ -16,6 +16,7 @@ from .listing import is_glob, list_files, would_match
 from .location import Location
 
 _WORK = ".gridpeak"
+_TOKEN = re.compile("[0-9a-f]{32}")
 _SIGNATURE = "gridpeak\n"  # the content of _SUCCESS, which other tools leave empty
 _SURELY_OURS = re.compile(r"labels/([^/]+=[^/]*/)*part-\d{6,}-\d{5,}\.parquet|model\.gridpeak")
 _MAYBE_OURS = re.compile(r"cores/.+|summary\.json|report\.html|_SUCCESS")
@@ -62,15 +63,18 @@ class Output:
     def commit(self) -> None:
         """Put what is staged in the place of the earlier output."""
         with self.location.errors("write to", OSError), commit.pulse(self._run):
-            # A later run names itself the owner and then looks for a pulse, and this one does
-            # the reverse: either that run waits, or this one gives up.
-            if commit.read(self._owner) != self._token:
-                raise InputError(
-                    f"a later run has taken over {self.location}; give each run its own OUTPUT"
-                )
+            self._check_owner()
             self._check_content()
             commit.write(self.staging / commit.SUCCESS, _SIGNATURE)
             commit.swap(self._run, self.location)
+
+    def _check_owner(self) -> None:
+        # A later run names itself the owner and then looks for a pulse. This one has started
+        # its pulse and now looks at the owner: so either that run waits, or this one gives up.
+        if commit.read(self._owner) != self._token:
+            raise InputError(
+                f"a later run has taken over {self.location}; give each run its own OUTPUT"
+            )
 
     def _check_apart(self) -> None:
         output = self.location
@@ -98,11 +102,13 @@ class Output:
         output = self.location
         if output.exists() and not output.is_dir():
             raise InputError(f"OUTPUT {output} is a file; name a folder")
-        names = [
-            name
-            for name in output.files()
-            if not name.startswith(f"{_WORK}/") and not name.endswith(".DS_Store")
-        ]
+        # Only our own folders are entered: a mistyped OUTPUT may hold millions of files.
+        names = [name for name in output.names() if name not in (_WORK, ".DS_Store")]
+        for folder in ("labels", "cores"):
+            if folder in names and (output / folder).is_dir():
+                names.remove(folder)
+                inside = (output / folder).files()
+                names += [f"{folder}/{name}" for name in inside if not name.endswith(".DS_Store")]
         others = [name for name in names if not _SURELY_OURS.fullmatch(name)]
         if len(others) < len(names) or commit.read(output / commit.SUCCESS) == _SIGNATURE:
             others = [name for name in others if not _MAYBE_OURS.fullmatch(name)]
@@ -141,17 +147,19 @@ class Output:
     def _take_over(self) -> None:
         """Become the one run that may commit, and clear away those that came before."""
         # They are listed first: a run makes its folder only after it has named itself the owner.
-        earlier = {name.partition("/")[0] for name in self._work.files()}
-        with suppress(OSError):  # On a full disk, clearing them away may be what makes room.
-            commit.write(self._owner, self._token)
-        for name in sorted(earlier):
-            if re.fullmatch(r"[0-9a-f]{32}", name):
-                commit.wait_for(self._work / name)
-                commit.settle(self._work / name, self.location)
+        earlier = [self._work / name for name in self._work.names() if _TOKEN.fullmatch(name)]
+        commit.write(self._owner, self._token)
+        for run in earlier:
+            commit.wait_for(run)
+            if commit.is_unfinished(run, self.location):
+                with commit.pulse(run):
+                    self._check_owner()
+                    commit.undo(run, self.location)
+            commit.discard(run, self.location)
 
     def _clean(self) -> None:
-        with suppress(Exception):  # What is left, the next run settles.
-            commit.settle(self._run, self.location)
+        with suppress(Exception):  # What is left, the next run clears away.
+            commit.discard(self._run, self.location)
             if commit.read(self._owner) == self._token:
                 self._owner.remove()
             _remove_if_empty(self._work)

@@ -2,50 +2,102 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gridpeak_algorithms.errors import InputError
+
 from ..source import block_rows
 from .listing import DataFile
+from .parts import Contents
 
-_BUFFER = 2**20  # bytes read ahead in each column; without it a whole row group is loaded
+_MIB = 2**20
 
 
 class Piece(NamedTuple):
-    """Some row groups of a file."""
+    """Consecutive row groups of a file."""
 
     file: DataFile
     groups: tuple[int, ...]
+    n_rows: int
 
     def read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Those of these columns that the file has, typed as they are stored."""
-        with _opened(self.file) as reader:
-            stored = reader.schema_arrow
-            names = [name for name in schema.names if name in stored.names]
-            rows = block_rows(_row_bytes(reader, self.groups[0], names))
-            # Across row groups, Arrow fails on nested dictionaries.
-            for group in self.groups:
-                yield from reader.iter_batches(rows, [group], names, use_threads=False)
+        with _opened(self.file, len(schema)) as reader:
+            stored = set(reader.schema_arrow.names)
+            names = [name for name in schema.names if name in stored]
+            rows, n_read = block_rows(_row_bytes(reader, self.groups[0], names)), 0
+            for group in self.groups:  # Across row groups, Arrow fails on nested dictionaries.
+                for table in reader.iter_batches(rows, [group], names, use_threads=False):
+                    n_read += len(table)
+                    yield table
+            if n_read != self.n_rows:
+                raise ValueError(f"it gives {n_read} rows where its footer has {self.n_rows}")
 
 
-def inspect(file: DataFile) -> tuple[pa.Schema, list[int]]:
-    """A file's schema, and the rows in each of its row groups."""
+def inspect(file: DataFile) -> Contents:
+    """Reads only the footer. Each row group is a piece."""
     with _opened(file) as reader:
-        footer = reader.metadata
+        footer, schema = reader.metadata, reader.schema_arrow.remove_metadata()
         sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
-        return reader.schema_arrow.remove_metadata(), sizes
+        if len(set(schema.names)) < len(schema):
+            raise InputError(f"{file.location} has two columns of one name; rename one")
+    return Contents(schema, [Piece(file, (at,), size) for at, size in enumerate(sizes)], {})
+
+
+def join(pieces: Sequence[Piece]) -> Piece:
+    """Pieces of one file as one, so that it is opened once."""
+    groups = tuple(group for piece in pieces for group in piece.groups)
+    return Piece(pieces[0].file, groups, sum(piece.n_rows for piece in pieces))
+
+
+def only_holds(file: DataFile, name: str, value: Any) -> bool:
+    """Whether the footer's statistics show that a column has just this value, or None."""
+    with _opened(file) as reader:
+        paths, footer = reader.reader.column_paths, reader.metadata
+        if [name] not in paths:
+            return False
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            facts = group.column(paths.index([name])).statistics
+            if group.num_rows and not (facts and _is_constant(facts, group.num_rows, value)):
+                return False
+        return True
+
+
+def _is_constant(facts: pq.Statistics, n_rows: int, value: Any) -> bool:
+    if value is None:
+        return facts.null_count == n_rows
+    ends = (facts.min, facts.max)
+    return not facts.null_count and all(str(end).lower() == str(value).lower() for end in ends)
 
 
 @contextmanager
-def _opened(file: DataFile) -> Iterator[pq.ParquetFile]:
+def _opened(file: DataFile, n_columns: int = 1) -> Iterator[pq.ParquetFile]:
     location = file.location
-    with (
-        location.errors("read the Parquet file", fix="replace it or take it out of the input"),
-        pa.OSFile(location.path) if location.is_local else location.open(cache_type="none") as raw,
-    ):
-        yield pq.ParquetFile(raw, buffer_size=_BUFFER, pre_buffer=False)
+    # Without a buffer, Arrow loads a whole row group. Remote reads are slow to start.
+    buffer = max(min((1 if location.is_local else 8) * _MIB, 64 * _MIB // max(n_columns, 1)), 2**16)
+    with location.errors("read the Parquet file", fix="replace it or take it out of the input"):
+        if location.is_local:
+            raw = pa.OSFile(location.path)
+        elif file.size <= _MIB:
+            raw = pa.BufferReader(location.fs.cat_file(location.path))
+        else:
+            raw = location.open(cache_type="none")
+        with raw:
+            footer = pq.read_metadata(raw)
+            # Spark's INT96 times are microseconds. As nanoseconds, the year 9999 would overflow
+            # and Spark could not read the output.
+            by_spark = any(key.startswith(b"org.apache.spark") for key in footer.metadata or ())
+            yield pq.ParquetFile(
+                raw,
+                metadata=footer,
+                buffer_size=buffer,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us" if by_spark else "ns",
+                page_checksum_verification=True,
+            )
 
 
 def _row_bytes(reader: pq.ParquetFile, group: int, names: Sequence[str]) -> float:
@@ -55,5 +107,7 @@ def _row_bytes(reader: pq.ParquetFile, group: int, names: Sequence[str]) -> floa
         if path[0] in wanted:
             chunk = chunks.column(at)
             width = 4 if chunk.physical_type in ("FLOAT", "INT32", "BOOLEAN") else 8
+            if chunk.physical_type == "BYTE_ARRAY" and chunk.is_stats_set:
+                width += len(chunk.statistics.max_raw or b"")  # A dictionary hides long texts.
             total += max(chunk.total_uncompressed_size, width * chunk.num_values)
     return total / chunks.num_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,10 +15,18 @@ from .listing import DataFile
 from .location import stamp
 
 
+class Contents(NamedTuple):
+    """What a file holds. A piece has a `file`, `n_rows`, and `read(schema)` for its batches."""
+
+    schema: pa.Schema
+    pieces: list[Any]
+    doubts: dict[str, str]  # column -> why it is text, though most of it looks like numbers
+
+
 class FilePart:
     def __init__(
         self,
-        pieces: Sequence[Any],  # each has a `file`, and `read(schema)` for its batches
+        pieces: Sequence[Any],
         schema: pa.Schema,
         keys: tuple[str, ...],
         conditions: Sequence[Condition],
@@ -30,9 +38,12 @@ class FilePart:
         schema = pa.schema([self.schema.field(name) for name in names])
         by_folder = groupby(self.pieces, lambda piece: hive.folder_of(piece.file, self.keys))
         for folder, pieces in by_folder:
-            for table in _coalesce(one for piece in pieces for one in self._read(piece, schema)):
-                if self.conditions:
-                    table = table.select(columns).filter(matching(table, self.conditions))
+            tables = (table for piece in pieces for table in self._read(piece, schema))
+            if self.conditions:
+                tables = (
+                    one.select(columns).filter(matching(one, self.conditions)) for one in tables
+                )
+            for table in _coalesce(tables):
                 yield Block(table, folder)
 
     def _read(self, piece: Any, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
