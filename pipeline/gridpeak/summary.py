@@ -1,43 +1,139 @@
-"""The content of summary.json."""
+"""The content of summary.json: plain JSON, in the user's units, of bounded size."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.space import Space
+
 from . import __version__
+from .judging import Evidence, truth_scores
 from .model import Model
+from .options import LENGTHS
 from .steps.label import Labelled
 
 FORMAT_VERSION = 1
 LISTED_CLUSTERS = 1000
+_DETAILED_VALUES = 50_000  # clusters x features for which `std`, `min` and `max` are listed
+_SCORED_ROWS = 5  # fewer say nothing about one cluster's silhouette
 
 
 def summarise(model: Model, labelled: Labelled | None) -> dict[str, Any]:
     """Exact figures where there was a label pass, else estimates from the fit."""
-    digest = model.digest
+    digest, reader = model.digest, model.digest.reader
     counts = labelled.counts if labelled else digest.counts
     found = labelled.clusters if labelled else model.clusters
-    scale = 1 if labelled else (counts.n_rows - counts.n_invalid) / found.count.sum()
-    sizes = np.rint(found.count * scale).astype(int)
-    centres = digest.reader.space.restore(found.mean)
-    largest = [at for at in np.argsort(-sizes, kind="stable") if found.key[at] >= 0]
+    sizes = _apportion(found.count, counts.n_rows - counts.n_invalid)
+    real = np.flatnonzero(found.key != NOISE)
+    listed = real[np.argsort(-sizes[real], kind="stable")[:LISTED_CLUSTERS]]
+    with np.errstate(over="ignore", invalid="ignore"):
+        evidence = Evidence.of(model, labelled)
+        scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
+        clusters = _describe(found.take(listed), sizes[listed], reader.space, evidence)
     return {
         "format_version": FORMAT_VERSION,
         "gridpeak_version": __version__,
         "algorithm": model.algorithm,
-        "features": list(digest.reader.features),
+        "features": list(reader.features),
+        "metric": reader.space.metric,
         "estimated": labelled is None,
-        "n_rows": counts.n_rows,
-        "n_invalid": counts.n_invalid,
-        "n_noise": int(sizes[found.key < 0].sum()),
+        "n_rows": int(counts.n_rows),
+        "n_invalid": int(counts.n_invalid),
+        "n_noise": int(sizes[found.key == NOISE].sum()),
         "n_clusters": len(model.ids),
         "n_cells": len(digest.atlas.cells),
         "smallest_visible_cluster": digest.smallest_visible,
-        "clusters": [
-            {"id": int(found.key[at]), "size": int(sizes[at]), "centre": centres[at].tolist()}
-            for at in sorted(largest[:LISTED_CLUSTERS])
-        ],
-        "scores": {},
-        "parameters": model.parameters | model.clustering.chosen,
+        "invalid_by_feature": {
+            name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n
+        },
+        "scores": plain(scores),
+        "parameters": plain(model.parameters | chosen_options(model)),
+        "chosen": list(model.clustering.chosen),
+        "scaling": _scaling(reader.space),
+        "constraints": _constraint_effects(model),
         "notes": list(model.clustering.notes),
+        "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
+    }
+
+
+def chosen_options(model: Model) -> dict[str, Any]:
+    """The options that the algorithm set from the data, in the user's units."""
+    space = model.digest.reader.space
+    return {
+        name: float(space.from_straight(np.asarray(value))) if name in LENGTHS else value
+        for name, value in model.clustering.chosen.items()
+    }
+
+
+def plain(value: Any) -> Any:
+    """A value in JSON's types, with null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _apportion(counts: np.ndarray, total: int) -> np.ndarray:
+    """Whole numbers in proportion to `counts` that add up to `total`."""
+    passed = np.rint(np.cumsum(counts) * (total / max(counts.sum(), 1))).astype(np.int64)
+    return np.diff(passed, prepend=0)
+
+
+def _describe(
+    clusters: Cells, sizes: np.ndarray, space: Space, evidence: Evidence
+) -> list[dict[str, Any]]:
+    centres = space.project(clusters.mean)
+    deviation = np.sqrt(clusters.variance) / (1 if space.factor is None else space.factor)
+    squares = (deviation**2 + (clusters.mean - centres) ** 2).sum(axis=1)
+    columns = {
+        "id": clusters.key,
+        "size": sizes,
+        "weight": clusters.weight,
+        "radius": space.from_straight(np.sqrt(squares)),
+        "silhouette": _silhouettes(clusters.key, evidence),
+        "centre": space.restore(centres),
+    }
+    if space.metric != "geo":
+        n = max(_DETAILED_VALUES // clusters.mean.shape[1], 1)
+        low, high = space.restore(clusters.low[:n]), space.restore(clusters.high[:n])
+        columns |= {"std": deviation[:n], "min": low, "max": high}
+    lists = {name: plain(column) for name, column in columns.items()}
+    return [
+        {name: values[at] for name, values in lists.items() if at < len(values)}
+        for at in range(len(clusters))
+    ]
+
+
+def _silhouettes(ids: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """The mean silhouette of each of these clusters, or NaN."""
+    values, members, weights, whole = evidence.silhouettes
+    scored, which, rows = np.unique(members, return_inverse=True, return_counts=True)
+    means = np.bincount(which, weights * values) / np.bincount(which, weights)
+    means = np.where(whole | (rows >= _SCORED_ROWS), means, np.nan)
+    by_id = dict(zip(evidence.clusters.key[scored].tolist(), means, strict=True))
+    return np.array([by_id.get(one, np.nan) for one in ids.tolist()])
+
+
+def _scaling(space: Space) -> dict[str, Any] | None:
+    return None if space.factor is None else plain({"offset": space.offset, "factor": space.factor})
+
+
+def _constraint_effects(model: Model) -> dict[str, int] | None:
+    constraints, pinned = model.digest.constraints, model.clustering.pinned
+    if constraints is None or pinned is None:
+        return None
+    (a, b), (c, d) = pinned[constraints.must].T, pinned[constraints.cannot].T
+    return {
+        "n_rows": len(pinned),
+        "must_link": len(a),
+        "must_link_met": int(np.count_nonzero(a == b)),
+        "cannot_link": len(c),
+        "cannot_link_met": int(np.count_nonzero((c != d) | (c == NOISE))),
+        "n_moved": int(np.count_nonzero(pinned != model.clustering.labels[constraints.cell])),
     }

@@ -1,0 +1,185 @@
+"""Scores that need no reference labels, from the clusters' statistics and a draw of their rows.
+
+`clusters` are cells keyed by cluster id, without noise. A score that is undefined is NaN.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .cells import Cells
+from .choose import silhouette_values
+from .jit import kernel
+
+EXACT_ROWS = 2048  # up to here every row is scored against every other
+MOST_CLUSTERS = 10_000  # beyond this, a sample holds too few rows of each
+_RIVALS = 3
+_BLOCK = 2**20  # pairs at a time
+
+
+class Draw(NamedTuple):
+    """Rows in random order that stand for all rows."""
+
+    points: np.ndarray  # (n, d)
+    weights: np.ndarray  # (n,)
+    whole: bool  # whether these are all the rows
+
+
+class Silhouettes(NamedTuple):
+    values: np.ndarray  # (q,)
+    members: np.ndarray  # (q,) the position of each row's cluster
+    weights: np.ndarray  # (q,)
+    whole: bool
+
+    @property
+    def mean(self) -> float:
+        return float(np.average(self.values, weights=self.weights)) if len(self.values) else np.nan
+
+    @property
+    def standard_error(self) -> float:
+        if len(self.values) < 2:
+            return np.nan
+        return 0.0 if self.whole else float(self.values.std(ddof=1) / np.sqrt(len(self.values)))
+
+
+def draw(cells: Cells, size: int, seed: int, *, complete: bool) -> Draw:
+    """Up to `size` rows, drawn by weight. A cell of several distinct rows gives a point inside it.
+
+    `complete` says that the cells have counted all rows. Where those are few, all are returned.
+    """
+    rng, total = np.random.default_rng(seed), int(cells.count.sum())
+    if total <= EXACT_ROWS and cells.exact:
+        index = rng.permutation(np.repeat(np.arange(len(cells)), cells.count))
+        return Draw(cells.mean[index], (cells.weight / cells.count)[index], complete)
+    n, passed = min(size, total), np.cumsum(cells.weight)
+    index = np.searchsorted(passed, (rng.permutation(n) + 0.5) / n * passed[-1])
+    points = cells.mean[index]
+    if cells.low is not cells.high:
+        points += np.sqrt(12 * cells.variance[index]) * (rng.random(points.shape) - 0.5)
+        points = points.clip(cells.low[index], cells.high[index])
+    return Draw(points, np.ones(n), False)
+
+
+def inertia(clusters: Cells, centres: np.ndarray) -> float:
+    """The weighted sum of squared distances from the rows to their clusters' (k, d) centres."""
+    if not len(clusters):
+        return np.nan
+    return float(clusters.weight @ (clusters.spread + ((clusters.mean - centres) ** 2).sum(axis=1)))
+
+
+def calinski_harabasz(clusters: Cells) -> float:
+    """The variance between the clusters over the variance within them. Higher is better."""
+    k, within = len(clusters), clusters.weight @ clusters.spread
+    if k < 2 or within <= 0:
+        return np.nan
+    offsets = clusters.mean - np.average(clusters.mean, axis=0, weights=clusters.weight)
+    between = clusters.weight @ (offsets**2).sum(axis=1)
+    return float(between / (k - 1) * (clusters.count.sum() - k) / within)
+
+
+def davies_bouldin(clusters: Cells, rows: Draw, members: np.ndarray) -> float:
+    """The mean over the clusters of the worst (scatter + scatter) / distance. Lower is better.
+
+    Scatter is the mean distance to the centre, taken from the `rows`; `members` (n,) holds the
+    positions of their clusters. Of very many clusters, an evenly spaced part is scored.
+    """
+    k = len(clusters)
+    if not 2 <= k <= MOST_CLUSTERS:
+        return np.nan
+    offsets = rows.points - clusters.mean[members]
+    squares = np.einsum("ij,ij->i", offsets, offsets)
+    mass, first, second = (
+        np.bincount(members, rows.weights * power, k) for power in (1, np.sqrt(squares), squares)
+    )
+    radius = np.sqrt(clusters.spread)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # The exact root mean square steadies the estimate, unless far-out rows have inflated it.
+        steadied = np.minimum(radius / np.sqrt(second / mass), 1.25)
+        scatter = np.where(second > 0, first / mass * steadied, radius)
+        scored, worst = np.arange(0, k, k * k // (4 * _BLOCK) + 1), []
+        for block, between in _squares(clusters.mean[scored], clusters.mean):
+            between[np.arange(len(between)), scored[block]] = 0
+            ratios = (scatter[scored[block], None] + scatter) / np.sqrt(between)
+            worst.append(ratios.max(axis=1, where=between > 0, initial=0))
+    return float(np.concatenate(worst).mean())
+
+
+def silhouettes(clusters: Cells, rows: Draw, members: np.ndarray) -> Silhouettes:
+    """The silhouettes of up to 2,048 of the `rows`, whose clusters are at the positions `members`.
+
+    In a sample, a row is compared with up to 128 rows of its own cluster and of the three that
+    look nearest from their exact statistics. So the cost hardly grows with the number of clusters,
+    and a cluster that the sample missed still counts as a neighbour.
+    """
+    k, (n, d) = len(clusters), rows.points.shape
+    if not 2 <= k <= MOST_CLUSTERS or not n:
+        return Silhouettes(np.zeros(0), members[:0], np.zeros(0), False)
+    if rows.whole:
+        values = silhouette_values(rows.points, members, rows.weights)
+        return Silhouettes(values, members, rows.weights, True)
+    own = members[:EXACT_ROWS]
+    near, means = _nearest_clusters(clusters, rows.points[: len(own)], own)
+    order = np.argsort(members, kind="stable")
+    starts = np.searchsorted(members[order], np.arange(k + 1))
+    most = min(max(2048 // d, 32), 128)
+    _mean_distances(np.ascontiguousarray(rows.points), order, starts, near, most, means)
+    inside, outside = means[:, 0], means[:, 1:].min(axis=1)
+    larger = np.maximum(inside, outside)
+    defined = (larger > 0) & (clusters.count[own] > 1)
+    values = np.divide(outside - inside, larger, out=np.zeros(len(own)), where=defined)
+    return Silhouettes(values, own, rows.weights[: len(own)], False)
+
+
+def _nearest_clusters(
+    clusters: Cells, points: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's own cluster and then its rivals, and its root mean square distances to them."""
+    near = np.empty((len(points), min(len(clusters), _RIVALS + 1)), np.int64)
+    distances, spread = np.empty(near.shape), clusters.spread
+    for block, squares in _squares(points, clusters.mean):
+        squares += spread
+        each = np.arange(len(squares))
+        for turn in range(near.shape[1]):
+            near[block, turn] = pick = squares.argmin(axis=1) if turn else own[block]
+            distances[block, turn] = np.sqrt(squares[each, pick])
+            squares[each, pick] = np.inf
+    return near, distances
+
+
+def _squares(points: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of the points, with their squared distances to all centres."""
+    middle = np.median(centres, axis=0)
+    centres, step = centres - middle, _BLOCK // len(centres)
+    norms = np.einsum("ij,ij->i", centres, centres)
+    for start in range(0, len(points), step):
+        some = points[start : start + step] - middle
+        squares = np.einsum("ij,ij->i", some, some)[:, None] + norms - 2 * some @ centres.T
+        yield slice(start, start + step), np.maximum(squares, 0, out=squares)
+
+
+@kernel
+def _mean_distances(
+    points: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    near: np.ndarray,
+    most: int,
+    means: np.ndarray,
+) -> None:
+    """Each row starts at another place in a cluster's list, so that their errors cancel out."""
+    for i in range(len(near)):
+        row = points[i]
+        for turn in range(near.shape[1]):
+            first, end = starts[near[i, turn]], starts[near[i, turn] + 1]
+            at, total, seen = first + i * 7919 % max(end - first, 1), 0.0, 0
+            for _ in range(min(end - first, most)):
+                if order[at] != i:
+                    other, square = points[order[at]], 0.0
+                    for j in range(len(row)):
+                        square += (row[j] - other[j]) * (row[j] - other[j])
+                    total += np.sqrt(square)
+                    seen += 1
+                at = at + 1 if at + 1 < end else first
+            if seen >= 4:  # Fewer rows say less than the estimate that is already there.
+                means[i, turn] = total / seen

@@ -1,0 +1,76 @@
+"""A model's scores, from its clusters' statistics and a seeded draw of the rows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridpeak_algorithms import scores
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.scores import Draw, Silhouettes
+
+from .model import Digest, Model
+from .steps.label import Labelled
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a model is judged on. Noise takes no part."""
+
+    model: Model
+    clusters: Cells
+    rows: Draw
+    members: np.ndarray  # (n,) the position in `clusters` of each row's cluster
+
+    @classmethod
+    def of(cls, model: Model, labelled: Labelled | None = None, rows: Draw | None = None) -> Self:
+        """`rows` spares drawing again for each of several models of one digest."""
+        clusters = labelled.clusters if labelled else model.clusters
+        clusters = clusters.take((clusters.key != NOISE) & (clusters.weight > 0))
+        if labelled and len(sample := labelled.sample):
+            rows = scores.draw(sample.cells(), len(sample), 0, complete=sample.complete)
+        rows = rows or draw_rows(model.digest, len(clusters), model.parameters.get("seed", 0))
+        ids = model.labels_of(rows.points)
+        kept = np.isin(ids, clusters.key)
+        rows = Draw(rows.points[kept], rows.weights[kept], rows.whole)
+        return cls(model, clusters, rows, np.searchsorted(clusters.key, ids[kept]))
+
+    @cached_property
+    def silhouettes(self) -> Silhouettes:
+        return scores.silhouettes(self.clusters, self.rows, self.members)
+
+    def scores(self) -> dict[str, float]:
+        """NaN where a score is undefined."""
+        model, centres = self.model, self.clusters.mean
+        if model.clustering.rule is not None:
+            order = np.argsort(model.ids)
+            centres = model.centres[order[np.searchsorted(model.ids[order], self.clusters.key)]]
+        return {
+            "inertia": scores.inertia(self.clusters, centres),
+            "silhouette": self.silhouettes.mean,
+            "silhouette_se": self.silhouettes.standard_error,
+            "davies_bouldin": scores.davies_bouldin(self.clusters, self.rows, self.members),
+            "calinski_harabasz": scores.calinski_harabasz(self.clusters),
+        }
+
+
+def draw_rows(digest: Digest, n_clusters: int, seed: int) -> Draw:
+    """Enough rows to judge this many clusters on."""
+    least = min(max(2**18 // digest.reader.n_dimensions, 2048), 8192)
+    size = min(max(32 * n_clusters, least), 8 * least)
+    complete = digest.survey.sample.complete and digest.drawn == 1
+    return scores.draw(digest.rows, size, seed, complete=complete)
+
+
+def truth_scores(contingency: Counter[tuple[int | str, int]]) -> dict[str, float]:
+    """ACC, ARI, AMI and NMI, with noise as one more label. Empty without reference labels."""
+    if not contingency:
+        return {}
+    from gridpeak_algorithms.agreement import agreement
+
+    pairs, counts = zip(*contingency.items(), strict=True)
+    classes, ids = zip(*pairs, strict=True)
+    return agreement(np.array(list(map(str, classes)), object), np.array(ids), np.array(counts))
