@@ -1,0 +1,164 @@
+"""Density around each cell, and the hills that deep valleys set apart.
+
+The published density methods each leave one setting to the eye. Left out, it is set from the hills.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma
+from typing import Self
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from .cells import Cells
+from .clustering import NOISE
+from .grid import coarsen
+from .neighbours import neighbours
+
+_MOST_NEIGHBOURS = 32
+_LINKS = 5
+
+
+def working_level(cells: Cells, k: int | None = None) -> tuple[Cells, np.ndarray]:
+    """As `coarsen`, to a size at which all pairs of cells can be compared and k clusters fit."""
+    size = np.sqrt(2**28 / max(n_varying(cells), 2))
+    return coarsen(cells, max(int(size), 2048, 2 * (k or 0)))
+
+
+def n_varying(cells: Cells) -> int:
+    """The number of columns that are not constant."""
+    return int(np.count_nonzero(cells.high.max(axis=0) > cells.low.min(axis=0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Terrain:
+    """Each of m cells with its neighbourhood: itself and the cells nearest to it."""
+
+    cells: Cells
+    distance: np.ndarray  # (m, size) rising
+    index: np.ndarray  # (m, size)
+
+    @classmethod
+    def of(cls, cells: Cells) -> Self:
+        size = np.clip(round(0.85 * np.sqrt(len(cells))), 5, _MOST_NEIGHBOURS)
+        return cls(cells, *neighbours(cells.mean, cells.mean, int(size)))
+
+    def log_density(self, dimension: float) -> np.ndarray:
+        """(m,) log of a neighbourhood's weight over its volume. Infinite if all rows are equal."""
+        square = (self.distance**2 + self.cells.spread[self.index]).mean(axis=1)
+        return np.log(self.cells.weight[self.index].sum(axis=1)) - _log_volume(square, dimension)
+
+    def log_density_at(self, points: np.ndarray, cell: np.ndarray, dimension: float) -> np.ndarray:
+        """The same for (n, d) points, each with the neighbourhood of its given cell."""
+        index, spread = self.index[cell], self.cells.spread
+        squares = (((points - self.cells.mean[j]) ** 2).sum(axis=1) + spread[j] for j in index.T)
+        square = sum(squares) / index.shape[1]
+        return np.log(self.cells.weight[index].sum(axis=1)) - _log_volume(square, dimension)
+
+    def links(self, nearest: int) -> np.ndarray:
+        """(2, e) pairs of cells: each with its few nearest, and all that are mutual neighbours.
+
+        A pile of rows that is nobody's neighbour stands alone.
+        """
+        m, size = self.index.shape
+        linked = self.distance <= self.distance[:, -1][self.index] * (1 + 1e-9)
+        pile = self.cells.count > size * np.median(self.cells.count)
+        linked[~pile | (linked.sum(axis=1) > 1), : nearest + 1] = True
+        return np.stack([np.repeat(np.arange(m), linked.sum(axis=1)), self.index[linked]])
+
+    @cached_property
+    def height(self) -> np.ndarray:
+        """(m,) log density in the data's own dimension, by Levina and Bickel's estimate."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.log(self.distance[:, -1:] / self.distance[:, 1:-1])
+        ratios = ratios[np.isfinite(ratios)]
+        dimension = len(ratios) / max(ratios.sum(), 1e-9)
+        return self.log_density(max(1, min(dimension, n_varying(self.cells))))
+
+    @cached_property
+    def hills(self) -> np.ndarray:
+        """(m,) numbers from 0. A peak has its own hill if it stands clear of its saddle."""
+        order = np.argsort(-rounded(self.height - np.log(self.cells.weight.sum())), kind="stable")
+        rank = np.argsort(order)
+        high, low = np.sort(rank[self.links(_LINKS)], axis=0)
+        top = np.arange(len(order))
+        np.minimum.at(top, low, high)
+        top = roots(top)
+        # By falling height, the first link between two basins is their saddle.
+        border = np.flatnonzero(top[high] != top[low])
+        border = border[np.argsort(low[border], kind="stable")]
+        basins = np.sort([top[high[border]], top[low[border]]], axis=0)
+        first = np.sort(np.unique(basins[0] * len(top) + basins[1], return_index=True)[1])
+        height, needed = self.height[order], self._clearance()[order]
+        for pair, saddle in zip(basins.T[first].tolist(), height[low[border[first]]], strict=True):
+            higher, lower = sorted(_root(top, basin) for basin in pair)
+            if height[lower] - saddle < needed[lower]:
+                top[lower] = higher
+        return np.unique(roots(top)[rank], return_inverse=True)[1]
+
+    def agreement(self, labels: np.ndarray) -> float:
+        """From 0 to 1: the weight in each hill's best match among (m,) labels, less intruders."""
+        weight, found = self.cells.weight / self.cells.weight.sum(), labels != NOISE
+        table = coo_array((weight[found], (self.hills[found], labels[found])), (len(labels),) * 2)
+        table.sum_duplicates()
+        in_hill = np.bincount(self.hills, weight)
+        union = in_hill[table.row] + np.bincount(table.col, table.data)[table.col] - table.data
+        best = np.zeros(len(in_hill))
+        np.maximum.at(best, table.row, table.data / union)
+        return float(rounded(best @ in_hill))
+
+    def _clearance(self) -> np.ndarray:
+        """(m,) how far chance can lift a peak: more with few or uneven rows, and more cells."""
+        m, size = self.index.shape
+        weight, count = self.cells.weight[self.index], self.cells.count[self.index]
+        variance = ((weight / weight.sum(axis=1, keepdims=True)) ** 2 / count).sum(axis=1)
+        errors = 1 + 1.5 * np.sqrt(2 * np.log(m / size))
+        return errors * np.sqrt(np.maximum(variance, 1 / size))
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    """Values near 1 without their rounding errors, so that ties survive a change of units."""
+    return np.round(values, 11)
+
+
+def roots(parent: np.ndarray) -> np.ndarray:
+    """Where each chain of (m,) parents ends: at an entry that is its own parent."""
+    while not np.array_equal(above := parent[parent], parent):
+        parent = above
+    return parent
+
+
+def components(links: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """(m,) numbers from 0 for the kept cells that (2, e) links connect, and NOISE for the rest."""
+    links = links[:, kept[links].all(axis=0)]
+    graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(len(kept),) * 2)
+    return _renumbered(connected_components(graph, directed=False)[1], kept)
+
+
+def without_small(labels: np.ndarray, count: np.ndarray, least: float) -> np.ndarray:
+    """(m,) labels in which the clusters of under `least` rows have become noise."""
+    rows = np.bincount(labels + 1, count)[labels + 1]
+    return _renumbered(labels, (labels != NOISE) & (rows >= least))
+
+
+def _renumbered(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The kept labels as 0, 1, ..., and NOISE for the rest."""
+    result = np.full(len(labels), NOISE)
+    result[kept] = np.unique(labels[kept], return_inverse=True)[1]
+    return result
+
+
+def _log_volume(square: np.ndarray, dimension: float) -> np.ndarray:
+    """Of the ball whose points have this mean squared distance from its centre."""
+    with np.errstate(divide="ignore"):
+        log_area = np.log(np.pi * square * (dimension + 2) / dimension)
+    return dimension / 2 * log_area - lgamma(dimension / 2 + 1)
+
+
+def _root(parent: np.ndarray, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
