@@ -62,7 +62,7 @@ def _configured_client(options: Options, log: Log, stack: ExitStack) -> "Client 
     if client is None and (address := dask.config.get("scheduler-address", None)):
         client = _client_of(address, stack)
     if client and options.workers:
-        log.say("cluster", "Dask is set to a running scheduler, so --workers starts nothing")
+        log.say("dask", "Dask is set to a running scheduler, so --workers starts nothing")
     return client
 
 

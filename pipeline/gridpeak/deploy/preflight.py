@@ -89,7 +89,7 @@ def preflight(client: Client, probe: Probe, log: Log) -> None:
             found = error
         _compare(scheduler, name, found, probe)
     if not client.nthreads():
-        log.say("cluster", "waiting for a first worker")
+        log.say("dask", "waiting for a first worker")
         client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for a task.
     workers = list(client.nthreads())
     for name, path in _SOFTWARE.items():
@@ -105,7 +105,7 @@ def preflight(client: Client, probe: Probe, log: Log) -> None:
             problem = f"cannot load the job ({one_line(problem)}); install the same packages there"
         if isinstance(problem, str):
             raise InputError(f"worker {worker} {problem}")
-    log.say("cluster", f"{scheduler} and {len(workers)} workers are ready", workers=len(workers))
+    log.say("dask", f"{scheduler} and {len(workers)} workers are ready", workers=len(workers))
 
 
 def _compare(node: str, name: str, found: object, probe: Probe) -> None:

@@ -1,6 +1,8 @@
 """Cluster files: YAML that names a running scheduler, or a Dask cluster class to start."""
 
 import difflib
+import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -47,14 +49,14 @@ class ClusterSpec:
             if workers and "scheduler" in values:
                 raise InputError("a running scheduler brings its workers; drop --workers")
             make = _import(values["class"]) if "class" in values else None
-            config = dict(_flatten(values.get("config", {})))
+            scheduler = _expand(values.get("scheduler"))
+            config = {key: _expand(value) for key, value in _flatten(values.get("config", {}))}
             for key in config:  # only now, as importing the class may add settings
                 _check_setting(key)
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise InputError(f"cluster file {path}: {one_line(error)}") from None
-        expand = dask.config.expand_environment_variables
         scale, kwargs = workers or values.get("scale"), values.get("kwargs", {})
-        return cls(expand(values.get("scheduler")), make, kwargs, scale, expand(config))
+        return cls(scheduler, make, kwargs, scale, config)
 
     @contextmanager
     def client(self) -> Iterator[Client]:
@@ -104,6 +106,16 @@ def _check_scale(scale: Any) -> None:
     whole = type(least) is type(most) is int and bounds.keys() <= {"minimum", "maximum"}
     if not (whole and 0 <= least <= most and most > 0):
         raise InputError("scale must be like `scale: 4` or `scale: {minimum: 0, maximum: 20}`")
+
+
+def _expand(value: Any) -> Any:
+    """Text with each `${NAME}` replaced from the environment."""
+    if not isinstance(value, str):
+        return value
+    for name in re.findall(r"\$\{(\w+)\}", value):
+        if name not in os.environ:
+            raise InputError(f"the environment variable {name} is not set; export it")
+    return os.path.expandvars(value)
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
