@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from arrays import atlas_of, blobs, row_labels
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score as ari
 
+from arrays import atlas_of, blobs, row_labels
 from gridpeak_algorithms import dpc, gravity, gsdpc_paper, sting
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.errors import InputError
@@ -30,7 +30,7 @@ def many_rows(d):
     """Four blobs of unequal size and width."""
     rng = np.random.default_rng(d)
     centres = np.pad([[0, 0], [12, 1], [2, 13], [15, 14]], [(0, 0), (0, d - 2)])
-    truth = rng.choice(4, 1_000_000 if d < 64 else 50_000, p=[0.6, 0.25, 0.12, 0.03])
+    truth = rng.choice(4, 1_000_000, p=[0.6, 0.25, 0.12, 0.03])
     points = centres[truth] + rng.normal(size=(len(truth), d)) * np.c_[[0.6, 1.4, 1, 1.2]][truth]
     return atlas_of(points), points[:20_000], truth[:20_000]
 

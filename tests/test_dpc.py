@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from arrays import blobs
 from scipy.spatial.distance import cdist
 
+from arrays import blobs
 from gridpeak_algorithms import dpc
 from gridpeak_algorithms.cells import Cells
 

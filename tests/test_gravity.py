@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from arrays import atlas_of, blobs, row_labels
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score as ari
 
+from arrays import atlas_of, blobs, row_labels
 from gridpeak_algorithms import gravity
 from gridpeak_algorithms.cells import Cells
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from arrays import atlas_of, blobs
 
+from arrays import atlas_of, blobs
 from gridpeak_algorithms import gsdpc_paper
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Constraints

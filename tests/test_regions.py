@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from arrays import atlas_of, blobs, row_labels
 
+from arrays import atlas_of, blobs, row_labels
 from gridpeak_algorithms import sting
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError

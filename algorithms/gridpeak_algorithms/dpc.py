@@ -30,7 +30,8 @@ def fit(
     """Each cell follows its nearest denser cell, up to a centre. O(m^2 d) on the working level.
 
     rho is the weight around a cell, its own included. With `halo`, what lies below its cluster's
-    highest border density is noise.
+    highest border density is noise. Unless both `k` and `cutoff` are given, the hills of the
+    density guide the choice of centres.
     """
     if kernel not in _KERNELS:
         raise InputError(f"there is no kernel {kernel!r}; use {' or '.join(_KERNELS)}")
@@ -38,11 +39,12 @@ def fit(
         raise InputError(f"cutoff is {cutoff}; give a positive distance or leave it out")
     check_k(k or 1, cells)
     level, parents = working_level(cells, k)
+    hills = np.zeros(len(level), np.int64) if k and cutoff else Terrain.of(level).hills
     chosen: dict[str, float] = {}
     if cutoff is None:
         cutoff = chosen["cutoff"] = _usual_cutoff(level)
     graph = DecisionGraph.of(level, _density(level, kernel, cutoff))
-    centres = graph.centres(Terrain.of(level).hills, k)
+    centres = graph.centres(hills, k)
     if k is None:
         chosen["k"] = len(centres)
     labels = graph.labels(centres)

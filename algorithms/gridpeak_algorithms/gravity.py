@@ -13,7 +13,8 @@ from .neighbours import neighbours
 from .terrain import Terrain, components, rounded, without_small, working_level
 
 _DENSITY_NEIGHBOURS = 5
-_TRIED = (5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 76, 96)
+_LADDER = np.geomspace(_DENSITY_NEIGHBOURS, 600, 22).round().astype(int)
+_TRIED_PAIRS = 2**20
 _MOST_NEIGHBOURS = 1000  # memory grows with cells x neighbours
 
 
@@ -23,16 +24,17 @@ def fit(cells: Cells, *, neighbors: int | None = None) -> Clustering:
     A cell with no mutual neighbour is noise. `neighbors` counts cells of the working level; left
     out, it is the one whose clusters agree best with the hills of the density.
     """
-    if neighbors is not None and not _TRIED[0] <= neighbors <= _MOST_NEIGHBOURS:
+    if neighbors is not None and not _LADDER[0] <= neighbors <= _MOST_NEIGHBOURS:
         raise InputError(
-            f"neighbors is {neighbors}; give {_TRIED[0]} to {_MOST_NEIGHBOURS} or leave it out"
+            f"neighbors is {neighbors}; give {_LADDER[0]} to {_MOST_NEIGHBOURS} or leave it out"
         )
     level, parents = working_level(cells)
-    field = _Field.of(level, neighbors or _TRIED[-1])
+    tried = _LADDER[: np.searchsorted(_LADDER * len(level), _TRIED_PAIRS) + 1].tolist()
+    field = _Field.of(level, neighbors or tried[-1])
     chosen: dict[str, float] = {}
     if neighbors is None:
         terrain = Terrain.of(level)
-        neighbors = max(_TRIED, key=lambda tried: terrain.agreement(field.labels(tried)))
+        neighbors = max(tried, key=lambda number: terrain.agreement(field.labels(number)))
         chosen["neighbors"] = neighbors
     labels = field.labels(neighbors)
     if not level.exact:  # A group with fewer rows than one usual cell is a few outliers.
@@ -47,19 +49,20 @@ class _Field:
     count: np.ndarray  # (m,) rows
     pairs: np.ndarray  # (2, e) mutual neighbours: cell by cell, the nearest first
     needs: np.ndarray  # (e,) the number of neighbours from which a pair is mutual
-    uphill: np.ndarray  # (e,) whether the second is at least as dense as the first
+    uphill: np.ndarray  # (e,) whether the second is denser than the first
 
     @classmethod
     def of(cls, cells: Cells, most: int) -> Self:
         distance, index = neighbours(cells.mean, cells.mean, most + 1)
         m, size = index.shape
-        density = _log_density(cells, distance, index)
+        # Two equally dense cells would join only each other, so the later counts as denser.
+        density = np.argsort(np.argsort(_log_density(cells, distance, index), kind="stable"))
         cell, other = np.repeat(np.arange(m), size), index.ravel()
         rank = np.tile(np.arange(size), m)
         back = csr_array((rank, (cell, other)), shape=(m, m))[other, cell]
         mutual = (back > 0) & (cell != other)
         pairs = np.stack([cell[mutual], other[mutual]])
-        uphill = density[pairs[1]] >= density[pairs[0]]
+        uphill = density[pairs[1]] > density[pairs[0]]
         return cls(cells.count, pairs, np.maximum(rank, back)[mutual], uphill)
 
     def labels(self, neighbors: int) -> np.ndarray:

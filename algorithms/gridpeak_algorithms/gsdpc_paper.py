@@ -92,13 +92,13 @@ def _enough_centres(
 
 
 def _usual_divisions(cells: Cells, hills: np.ndarray, k: int) -> int:
-    """The d-th root of the number of cells, raised until there are k boxes and none mixes hills."""
+    """The d-th root of the number of cells, raised until 2k boxes keep the hills apart."""
     divisions = round(len(cells) ** (1 / max(n_varying(cells), 1)))
     while divisions < _MOST_DIVISIONS // 2:
         box = _boxes(cells, divisions)
         outvoted = cells.weight * (_main_hill(cells, box, hills)[box] != hills)
         lost = np.bincount(hills, outvoted) / np.bincount(hills, cells.weight)
-        if box.max() + 1 >= k and lost.max() <= _MIXED:
+        if box.max() + 1 >= min(2 * k, len(cells)) and lost.max() <= _MIXED:
             break
         divisions += 1 + divisions // 2
     return divisions

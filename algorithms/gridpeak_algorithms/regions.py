@@ -36,8 +36,8 @@ def in_box(cells: Cells, low: np.ndarray, high: np.ndarray) -> BoxSummary:
         raise InputError(f"the box needs a lower and an upper bound for each of {d} features")
     if not np.all(low <= high):
         raise InputError("a lower bound of the box is above its upper bound or is NaN; correct it")
-    met = cells.take(((cells.high >= low) & (cells.low <= high)).all(axis=1))
-    whole = ((met.low >= low) & (met.high <= high)).all(axis=1)
+    met = cells.take(np.all((cells.high >= low) & (cells.low <= high), axis=1))
+    whole = np.all((met.low >= low) & (met.high <= high), axis=1)
     parts, share = _clipped(met, low, high)
     mean = spread = np.full(d, np.nan)
     if parts.weight.any():

@@ -25,9 +25,9 @@ def fit(
     threshold = _usual_threshold(layers) if density is None else log_threshold(density)
     labels = layers.regions(threshold)
     chosen: dict[str, float] = {}
-    if density is None:
-        with np.errstate(over="ignore"):
-            chosen["density"] = float(np.nan_to_num(np.exp(threshold)))
+    # In hundreds of dimensions, a weight per unit volume can be beyond the range of a float.
+    if density is None and abs(threshold) < -np.log(np.finfo(float).tiny):
+        chosen["density"] = float(np.exp(threshold))
     if min_cluster_size is None:
         hills = layers.top.hills[layers.parents]
         min_cluster_size = chosen["min_cluster_size"] = _usual_size(labels, cells.count, hills)

@@ -17,14 +17,17 @@ from .clustering import NOISE
 from .grid import coarsen
 from .neighbours import neighbours
 
-_MOST_NEIGHBOURS = 32
+_NEIGHBOUR_ROWS = 32
+_NEIGHBOUR_CELLS = 12  # cells of many rows are steadier than rows, so fewer will do
+_LINE_CELLS = 1024  # on one axis, still far finer than any level in two
 _LINKS = 5
 
 
 def working_level(cells: Cells, k: int | None = None) -> tuple[Cells, np.ndarray]:
     """As `coarsen`, to a size at which all pairs of cells can be compared and k clusters fit."""
-    size = np.sqrt(2**28 / max(n_varying(cells), 2))
-    return coarsen(cells, max(int(size), 2048, 2 * (k or 0)))
+    d = n_varying(cells)
+    size = max(int(np.sqrt(2**28 / max(d, 2))), 2048) if d > 1 or cells.exact else _LINE_CELLS
+    return coarsen(cells, max(size, 2 * (k or 0)))
 
 
 def n_varying(cells: Cells) -> int:
@@ -42,7 +45,8 @@ class Terrain:
 
     @classmethod
     def of(cls, cells: Cells) -> Self:
-        size = np.clip(round(0.85 * np.sqrt(len(cells))), 5, _MOST_NEIGHBOURS)
+        most = _NEIGHBOUR_ROWS if cells.exact else _NEIGHBOUR_CELLS
+        size = np.clip(round(0.85 * np.sqrt(len(cells))), 5, most)
         return cls(cells, *neighbours(cells.mean, cells.mean, int(size)))
 
     def log_density(self, dimension: float) -> np.ndarray:
@@ -63,24 +67,27 @@ class Terrain:
         A pile of rows that is nobody's neighbour stands alone.
         """
         m, size = self.index.shape
+        if n_varying(self.cells) == 1:  # Here any one wide gap would cut a cluster.
+            nearest = size
         linked = self.distance <= self.distance[:, -1][self.index] * (1 + 1e-9)
         pile = self.cells.count > size * np.median(self.cells.count)
         linked[~pile | (linked.sum(axis=1) > 1), : nearest + 1] = True
         return np.stack([np.repeat(np.arange(m), linked.sum(axis=1)), self.index[linked]])
 
     @cached_property
-    def height(self) -> np.ndarray:
-        """(m,) log density in the data's own dimension, by Levina and Bickel's estimate."""
+    def dimension(self) -> float:
+        """The data's own dimension, by Levina and Bickel's estimate."""
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.log(self.distance[:, -1:] / self.distance[:, 1:-1])
         ratios = ratios[np.isfinite(ratios)]
         dimension = len(ratios) / max(ratios.sum(), 1e-9)
-        return self.log_density(max(1, min(dimension, n_varying(self.cells))))
+        return max(1, min(dimension, n_varying(self.cells)))
 
     @cached_property
     def hills(self) -> np.ndarray:
         """(m,) numbers from 0. A peak has its own hill if it stands clear of its saddle."""
-        order = np.argsort(-rounded(self.height - np.log(self.cells.weight.sum())), kind="stable")
+        height = self.log_density(self.dimension)
+        order = np.argsort(-rounded(height - np.log(self.cells.weight.sum())), kind="stable")
         rank = np.argsort(order)
         high, low = np.sort(rank[self.links(_LINKS)], axis=0)
         top = np.arange(len(order))
@@ -91,7 +98,7 @@ class Terrain:
         border = border[np.argsort(low[border], kind="stable")]
         basins = np.sort([top[high[border]], top[low[border]]], axis=0)
         first = np.sort(np.unique(basins[0] * len(top) + basins[1], return_index=True)[1])
-        height, needed = self.height[order], self._clearance()[order]
+        height, needed = height[order], self._clearance()[order]
         for pair, saddle in zip(basins.T[first].tolist(), height[low[border[first]]], strict=True):
             higher, lower = sorted(_root(top, basin) for basin in pair)
             if height[lower] - saddle < needed[lower]:
@@ -114,7 +121,8 @@ class Terrain:
         m, size = self.index.shape
         weight, count = self.cells.weight[self.index], self.cells.count[self.index]
         variance = ((weight / weight.sum(axis=1, keepdims=True)) ** 2 / count).sum(axis=1)
-        errors = 1 + 1.5 * np.sqrt(2 * np.log(m / size))
+        # Along a line there is no way round a chance dip, so it takes more.
+        errors = 1 + max(1.5, 2.5 / self.dimension) * np.sqrt(2 * np.log(m / size))
         return errors * np.sqrt(np.maximum(variance, 1 / size))
 
 
