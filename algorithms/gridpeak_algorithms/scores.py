@@ -11,6 +11,7 @@ import numpy as np
 from .cells import Cells
 from .choose import silhouette_values
 from .jit import kernel
+from .neighbours import neighbours
 
 EXACT_ROWS = 2048  # up to here every row is scored against every other
 MOST_CLUSTERS = 10_000  # beyond this, a sample holds too few rows of each
@@ -129,6 +130,17 @@ def silhouettes(clusters: Cells, rows: Draw, members: np.ndarray) -> Silhouettes
     defined = (larger > 0) & (clusters.count[own] > 1)
     values = np.divide(outside - inside, larger, out=np.zeros(len(own)), where=defined)
     return Silhouettes(values, own, rows.weights[: len(own)], False)
+
+
+def contact(rows: Draw, members: np.ndarray) -> float:
+    """The share of a row's five nearest neighbours that lie in other clusters, on average.
+
+    It is 0 where gaps part the clusters, whatever their shapes. Up to 2,048 rows are used.
+    """
+    points, own = rows.points[:EXACT_ROWS], members[:EXACT_ROWS]
+    if len(np.unique(own)) < 2:
+        return np.nan
+    return float(np.mean(own[neighbours(points, points, 6)[1][:, 1:]] != own[:, None]))
 
 
 def _nearest_clusters(

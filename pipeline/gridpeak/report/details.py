@@ -1,0 +1,136 @@
+"""The tables that only the report has. The first row is the heading; no rows means no table."""
+
+from collections.abc import Iterator, Sequence
+
+from ..model import Model
+from ..plots.graphs import top_peaks
+from ..tables import SCORES, Table, score
+from ..words import Summary, count, largest, length, number, percent, place
+
+_MEANINGS = {
+    "silhouette": "From -1 to 1: how much nearer rows are to their own cluster than to the next.",
+    "ari": "Agreement with the reference labels on pairs of rows; 0 is chance and 1 is perfect.",
+    "acc": "The share of rows that are right, after matching clusters to the reference labels.",
+    "ami": "Information shared with the reference labels; 0 is chance and 1 is perfect.",
+    "nmi": "The same, with no allowance for chance.",
+    "inertia": "Summed squared distances to the centres. Lower is better at the same k.",
+    "davies_bouldin": "The clusters' spread over their distance to the next. Lower is better.",
+    "calinski_harabasz": "Variance between over variance within clusters. Higher is better.",
+}
+_LISTED = 20
+
+
+def scores(summary: Summary) -> Table:
+    found = summary["scores"]
+    texts = {name: score(name, found[name]) for name in _MEANINGS if name in found}
+    if found["silhouette_se"]:
+        texts["silhouette"] += f" ± {found['silhouette_se']:.3f}"
+    rows = [[SCORES[name], text, _MEANINGS[name]] for name, text in texts.items()]
+    return [["score", "value", "meaning"], *rows]
+
+
+def features(summary: Summary, names: Sequence[str]) -> Table:
+    """Mean and standard deviation of the first features in the largest clusters."""
+    rows = [
+        [
+            str(one["id"]),
+            *(
+                f"{number(mean, std)} ± {number(std)}"
+                for mean, std in zip(one["centre"][:_LISTED], one["std"], strict=False)
+            ),
+        ]
+        for one in largest(summary)[:_LISTED]
+        if "std" in one
+    ]
+    return rows and [["cluster", *names[:_LISTED]], *rows]
+
+
+def peaks(model: Model) -> Table:
+    details, space = model.clustering.details, model.digest.reader.space
+    if "rho" not in details:
+        return []
+    cells, means = top_peaks(model, min(len(model.ids) + 10, 60)), model.digest.atlas.cells.mean
+    rows = [
+        [
+            str(cell),
+            str(cluster) if cell in details["centres"] else "",
+            number(details["rho"][cell]),
+            length(float(space.from_straight(details["delta"][cell])), space.metric),
+            place({"centre": centre}, space.metric),
+        ]
+        for cell, cluster, centre in zip(
+            cells, model.cell_labels[cells], space.restore(means[cells]).tolist(), strict=True
+        )
+    ]
+    return [["cell", "centre of cluster", "rho", "delta", "position"], *rows]
+
+
+def data_quality(summary: Summary) -> Table:
+    total, noise = max(summary["n_rows"], 1), summary["n_noise"]
+    worst = sorted(summary["invalid_by_feature"].items(), key=lambda pair: -pair[1])[:_LISTED]
+    counts = [
+        ("read", summary["n_rows"]),
+        ("in clusters", summary["n_rows"] - summary["n_invalid"] - noise),
+        ("noise", noise),
+        ("invalid, so without a label", summary["n_invalid"]),
+        *((f"missing or infinite in {name}", n) for name, n in worst),
+    ]
+    return [["rows", "number", "share"], *([t, f"{n:,}", percent(n / total)] for t, n in counts)]
+
+
+def scaling(summary: Summary, names: Sequence[str]) -> Table:
+    factors = zip(names, summary["scaling"]["factor"], strict=True) if summary["scaling"] else ()
+    rows = [[name, number(factor)] for name, factor in factors if factor != 1]
+    return rows and [["rescaled feature", "multiplied by"], *rows[:_LISTED]]
+
+
+def timings(summary: Summary) -> Table:
+    rows = [[step, f"{seconds:.2f}"] for step, seconds in summary.get("timings", {}).items()]
+    return [["step", "seconds"], *rows]
+
+
+def constraints(summary: Summary) -> Iterator[str]:
+    if effects := summary["constraints"]:
+        for kind in ("must_link", "cannot_link"):
+            pairs = count(effects[kind], f"{kind.replace('_', '-')} pair")
+            yield f"Met: {effects[f'{kind}_met']:,} of {pairs}."
+        yield (
+            f"The pairs name {count(effects['n_rows'], 'row')}. Given another cluster than the "
+            f"rest of their cell: {effects['n_moved']:,}."
+        )
+
+
+def changes(summary: Summary) -> Iterator[str]:
+    """What has happened to the clusters since the earlier model."""
+    if not (changed := summary.get("changes")):
+        return
+    if not any(changed[kind] for kind in ("births", "deaths", "splits", "merges")):
+        yield "No cluster has appeared, vanished, split or merged."
+    for kind, word in (("births", "New"), ("deaths", "Gone")):
+        if changed[kind]:
+            yield f"{word}: {_ids(changed[kind])}."
+    for split in changed["splits"][:_LISTED]:
+        yield f"Cluster {split['from']} has split into {_ids(split['into'])}."
+    for merge in changed["merges"][:_LISTED]:
+        yield f"Clusters {_ids(merge['from'])} have merged into {merge['into']}."
+
+
+def movements(summary: Summary) -> Table:
+    """The clusters that have moved furthest since the earlier model."""
+    moved = sorted(summary.get("changes", {}).get("drift", ()), key=lambda m: -m["shift_in_radii"])
+    rows = [
+        [
+            str(one["id"]),
+            percent(one["share_before"]),
+            percent(one["share"]),
+            length(one["shift"], summary["metric"]),
+            f"{one['shift_in_radii']:.2f}",
+        ]
+        for one in moved[:_LISTED]
+    ]
+    return rows and [["cluster", "share before", "share now", "moved by", "in radii"], *rows]
+
+
+def _ids(ids: Sequence[int]) -> str:
+    more = f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else ""
+    return ", ".join(map(str, ids[:_LISTED])) + more
