@@ -70,7 +70,7 @@ def _callback(command: str) -> Callable[..., None]:
         for name, value in given.items():
             if name in DECLARED and isinstance(value, tuple):  # A list option may be repeated.
                 given[name] = sum(value, ()) if value else None
-        click.get_current_context().obj["log_format"] = given["log_format"]
+        click.get_current_context().obj.update(given)
         getattr(gridpeak, command)(**given)
 
     return call
@@ -90,6 +90,9 @@ def main() -> None:
     state: dict[str, Any] = {}
 
     def fail(status: int, message: str) -> NoReturn:
+        from .storage.location import redact
+
+        message = redact(message, state.get("storage_options"))
         Log(state.get("log_format") or "text").say("error", message, status=status)
         sys.exit(status)
 

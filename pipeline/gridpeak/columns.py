@@ -27,19 +27,25 @@ def choose_reader(source: Source, options: Options) -> Reader:
         if features.count(name) > 1:
             raise InputError(f"the feature {name!r} is named twice; name it once")
     widths = tuple(_width(source, name) for name in features)
-    metric = "geo" if options.geo else options.metric
-    if metric == "geo" and any(widths):
-        raise InputError("--geo takes two columns of plain numbers, not lists")
-    reader = Reader(features, widths, "float64", Space(metric), options.weight, options.id)
+    narrow = all(_number_type(source, name) in (pa.float32(), pa.float16()) for name in features)
+    return reader_of(features, widths, narrow, options)
+
+
+def reader_of(
+    features: Sequence[str], widths: Sequence[int], narrow: bool, options: Options
+) -> Reader:
+    """The reader of these columns. `narrow` says that they all fit in float32."""
+    space = Space("geo" if options.geo else options.metric)
+    reader = Reader(tuple(features), tuple(widths), "float64", space, options.weight, options.id)
+    if options.geo and len(reader.names) != 2:
+        raise InputError("the globe takes two columns of plain numbers: latitude and longitude")
     if reader.n_dimensions > MAX_FEATURES:
         raise InputError(
             f"{reader.n_dimensions:,} features are above the limit of {MAX_FEATURES:,}; "
             "reduce the dimensions first"
         )
-    narrow = all(_number_type(source, name) in (pa.float32(), pa.float16()) for name in features)
-    if narrow and reader.n_dimensions >= _NARROW_FROM:
-        return replace(reader, dtype="float32")
-    return reader
+    narrow &= reader.n_dimensions >= _NARROW_FROM and options.algorithm != "dbscan"
+    return replace(reader, dtype="float32") if narrow else reader
 
 
 def adopt_reader(reader: Reader, source: Source, options: Options) -> Reader:

@@ -1,5 +1,6 @@
 """The commands that fit and apply a model. Keywords are the command line's options."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +11,11 @@ from .fitting import cluster, fit_model
 from .history import drift, inherit_ids
 from .job import Inputs, Job, Path, start
 from .model import Model, ModelLabeller
-from .model_file import find_model, load_model
-from .options import DECLARED, Options
+from .model_file import CORES, find_model
+from .options import Options
 from .reader import Reader
 from .result import Result
+from .storage.inputs import require_columns
 from .updating import fold_in
 
 _PREDICT_SAMPLE = 4096  # rows on which the silhouette of new rows is judged
@@ -22,97 +24,97 @@ _PREDICT_SAMPLE = 4096  # rows on which the silhouette of new rows is judged
 def run(input: Inputs, output: Path, **options: Any) -> Result:
     """Fit a model to INPUT and label every row."""
     with start("run", Options.parse("run", options), input, output) as job:
-        carry = carried_columns(job.source, job.options)
-        model, sections = _fit(job)
-        labelled = job.label(ModelLabeller.of(model, add=job.options.add), carry)
-        return job.publish(model, labelled, **sections)
+        return _fit(job, carried_columns(job.source, job.options))
 
 
 def fit(input: Inputs, output: Path, **options: Any) -> Result:
     """Fit a model to INPUT, without writing labels."""
     with start("fit", Options.parse("fit", options), input, output) as job:
-        model, sections = _fit(job)
-        return job.publish(model, **sections)
+        return _fit(job, None)
 
 
 def predict(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
     """Label the rows of INPUT with a saved model."""
-    fitted, parsed = _resume("predict", model, options)
-    home = find_model(model, parsed.storage_options)
-    with start("predict", parsed, input, output, model=model) as job:
-        if str(home).startswith(f"{job.output.location}/"):
+    with start("predict", Options.parse("predict", options), input, output, model) as job:
+        fitted, add = _saved(job), job.options.add
+        home = find_model(model, job.options.storage_options).parent
+        if str(home) == str(job.output.location):
             raise InputError("OUTPUT holds the model; give predict a folder of its own")
-        reader = adopt_reader(fitted.digest.reader, job.source, parsed)
-        carry = carried_columns(job.source, parsed)
-        labelled = job.label(ModelLabeller.of(fitted, reader, parsed.add), carry, _PREDICT_SAMPLE)
+        carry, reader = carried_columns(job.source, job.options), reader_for(job)
+        labeller = fitted.labeller(reader, add, home / CORES)
+        labelled = job.label(labeller, carry, sample_size=_PREDICT_SAMPLE)
         return job.publish(fitted, labelled, drift=drift(fitted, labelled.clusters, job.log))
 
 
 def update(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
     """Add the new files of INPUT to a model's cells, cluster again, and label the new rows."""
-    old, parsed = _resume("update", model, options)
-    if old.algorithm == "dbscan":
-        raise InputError("dbscan is exact and cannot be updated; run it again on all rows")
-    parsed = replace(parsed, weight=parsed.weight or old.digest.reader.weight)
-    with start("update", parsed, input, output, model=model, skip=old.digest.files) as job:
+    with start("update", Options.parse("update", options), input, output, model) as job:
+        old = _saved(job)
+        if old.algorithm == "dbscan":
+            raise InputError("dbscan is exact and cannot be updated; run it again on all rows")
         if not job.source.parts:
             job.log.say("update", "the model has already counted every file; it stays as it is")
             return job.publish(old, changes=inherit_ids(old, old)[1])
-        reader = adopt_reader(old.digest.reader, job.source, parsed)
-        carry = carried_columns(job.source, parsed)
-        digest = fold_in(old.digest, job.source, reader, parsed, job.runner)
+        settings = replace(job.options, weight=job.options.weight or old.digest.reader.weight)
+        if settings.centres:  # They name cells, which are about to change.
+            settings = replace(settings, k=len(settings.centres), centres=None)
+        carry = carried_columns(job.source, settings)
+        reader = reader_for(replace(job, options=settings))
+        digest = fold_in(old.digest, job.source, reader, settings, job.runner)
         with job.log.step("cluster"):
-            new, changes = inherit_ids(old, cluster(digest, parsed))
-        labelled = job.label(ModelLabeller.of(new, reader, parsed.add), carry)
+            new, changes = inherit_ids(old, cluster(digest, settings))
+        labelled = job.label(new.labeller(reader, settings.add), carry)
         return job.publish(new, labelled, changes=changes)
 
 
 def recut(model: Path, output: Path, **options: Any) -> Result:
     """Cluster a model's cells again, with another k or other centres. Reads no rows."""
-    old, parsed = _resume("recut", model, options)
-    if old.algorithm == "dbscan" or parsed.constraints != old.parameters.get("constraints"):
-        raise InputError("dbscan and new --constraints need the rows; use `gridpeak run`")
-    with start("recut", parsed, [], output, model=model) as job:
+    with start("recut", Options.parse("recut", options), [], output, model) as job:
+        old = _saved(job)
+        if old.algorithm == "dbscan" or job.options.constraints or "passes" in options:
+            raise InputError("dbscan, --constraints and --passes need the rows; use `gridpeak run`")
         with job.log.step("cluster"):
-            new = cluster(old.digest, parsed)
+            new = cluster(old.digest, job.options)
         return job.publish(new)
 
 
-def reader_for(job: Job, previous: Model | None = None) -> Reader:
-    """The reader of a fit, announced."""
+def reader_for(job: Job) -> Reader:
+    """How the job reads its input: as the saved model did, if there is one."""
     options = job.options
-    if previous is None:
+    if job.saved is None:
         reader = choose_reader(job.source, options)
     else:
-        reader = adopt_reader(previous.digest.reader, job.source, options)
-        kept = {"features": reader.features, **previous.parameters}
+        reader = adopt_reader(job.saved.digest.reader, job.source, options)
+        kept = {"features": reader.features, **job.saved.parameters}
         for name, value in options.changed("cells").items():
             if name in ("features", "geo", "metric", "scale") and value != kept.get(name):
                 raise InputError(f"--previous keeps its own --{name}; leave that option out")
+    require_columns(job.source, [*reader.features, *filter(None, [options.weight, options.id])])
     job.log.say("features", ", ".join(reader.features), features=reader.features)
     return reader
 
 
-def _fit(job: Job) -> tuple[Model, dict[str, Any]]:
-    options = job.options
-    previous = load_model(options.previous, options.storage_options) if options.previous else None
-    model = fit_model(job.source, reader_for(job, previous), options, job.runner, job.pairs())
-    if previous is None:
-        return model, {}
-    model, changes = inherit_ids(previous, model)
-    return model, {"changes": changes}
+def _fit(job: Job, carry: Sequence[str] | None) -> Result:
+    options, source, reader = job.options, job.source, reader_for(job)
+    labeller: Any
+    if options.algorithm == "dbscan":
+        from .dbscan import fit_dbscan
+
+        cores, scratch = job.output.staging / CORES, job.output.scratch
+        exact = fit_dbscan(source, reader, options, job.runner, cores=cores, scratch=scratch)
+        model, source, labeller = exact.model, exact.source, exact.labeller
+    else:
+        model = fit_model(source, reader, options, job.runner, job.pairs())
+        labeller = ModelLabeller.of(model)
+    sections = {}
+    if job.saved:
+        model, sections["changes"] = inherit_ids(job.saved, model)
+    if carry is None and not options.truth:
+        return job.publish(model, None, **sections)
+    labelled = job.label(replace(labeller, ids=model.ids, add=options.add), carry, source=source)
+    return job.publish(model, labelled, **sections)
 
 
-def _resume(command: str, path: Path, given: dict[str, Any]) -> tuple[Model, Options]:
-    """A saved model, and this command's options laid over those that it was fitted with."""
-    options = Options.parse(command, given)
-    model = load_model(path, options.storage_options)
-    kept = {name: value for name, value in model.parameters.items() if name in DECLARED}
-    new = options.changed("algorithm", "recut")
-    if new.keys() & {"k", "centres", "distance"}:
-        kept |= {"k": None, "centres": None, "distance": None, "init": None}
-    if command == "update":
-        kept["centres"], kept["k"] = None, kept.get("k") or len(kept.get("centres") or ()) or None
-    options = replace(options, **(kept | new), algorithm=model.algorithm)
-    options.check_algorithm()
-    return model, options
+def _saved(job: Job) -> Model:
+    assert job.saved is not None
+    return job.saved

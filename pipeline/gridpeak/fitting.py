@@ -88,6 +88,7 @@ def assemble(digest: Digest, clustering: Clustering, options: Options, rows: Cel
     # Rounded, so that the order in which weights were summed breaks no tie.
     ids[np.argsort(-np.round(weight / members.weight.sum(), 12), kind="stable")] = range(len(ids))
     parameters = options.changed("cells", "algorithm", "recut") | {"seed": options.seed}
+    parameters.pop("constraints", None)  # The digest has the pairs; the file's URL may be secret.
     clusters = members.pool(public(ids, labels))
     return Model(options.algorithm, parameters, digest, clustering, ids, len(ids), clusters)
 
@@ -138,11 +139,14 @@ def _with_pinned_rows(digest: Digest, clustering: Clustering) -> tuple[Cells, np
 
 
 def _lloyd_passes(model: Model, source: Source, options: Options, runner: Runner) -> Model:
-    """Move each K-means centre to the exact mean of its rows, until none moves."""
+    """Move each K-means centre to the exact mean of its rows, until none moves.
+
+    Where the sample held every row, the fit has done that already.
+    """
     from gridpeak_algorithms.kmeans import Centres
 
     digest = model.digest
-    for _ in range(options.passes or 0):
+    for _ in range(0 if digest.smallest_visible == 1 else options.passes or 0):
         with runner.log.step("lloyd"):
             exact = LabelPass(ModelLabeller.of(model)).run(source, runner).clusters
         exact = exact.take((exact.weight > 0) & (exact.key != NOISE))

@@ -14,14 +14,14 @@ from .constrained import Pairs
 from .deploy import connect
 from .log import Log
 from .model import Model
-from .model_file import FILE_NAME, save_model
+from .model_file import FILE_NAME, load_model, save_model
 from .options import Options, arguments
 from .result import Result
 from .runner import Runner
 from .source import Source
 from .steps.label import Destination, Labelled, Labeller, LabelPass
 from .storage.inputs import open_input, source_locations
-from .storage.location import Location
+from .storage.location import Location, redact
 from .storage.output import Output
 from .summary import summarise
 
@@ -38,6 +38,7 @@ class Job:
     source: Source
     output: Output
     runner: Runner
+    saved: Model | None  # the command's MODEL, or that of --previous
 
     @property
     def log(self) -> Log:
@@ -54,12 +55,20 @@ class Job:
         id_type = self.source.schema.field(self.options.id).type
         return Pairs.of(a, b, must, id_type) if len(must) else None
 
-    def label(self, labeller: Labeller, carry: Sequence[str], sample_size: int = 0) -> Labelled:
-        """Write the input's rows, with their labels, to the output."""
-        to = Destination(self.output.staging / "labels", carry, self.options.label_column)
+    def label(
+        self,
+        labeller: Labeller,
+        carry: Sequence[str] | None,
+        *,
+        source: Source | None = None,
+        sample_size: int = 0,
+    ) -> Labelled:
+        """Write the rows with their labels and the `carry` columns; with None, only count them."""
+        folder, name = self.output.staging / "labels", self.options.label_column
+        to = None if carry is None else Destination(folder, carry, name)
         with self.log.step("label"):
             work = LabelPass(labeller, to, self.options.truth, sample_size)
-            labelled = work.run(self.source, self.runner)
+            labelled = work.run(source or self.source, self.runner)
         labelled.counts.check(labeller.reader.features, self.options.max_invalid)
         return labelled
 
@@ -83,30 +92,23 @@ class Job:
 
 @contextmanager
 def start(
-    command: str,
-    options: Options,
-    inputs: Inputs,
-    output: Path,
-    *,
-    model: Path | None = None,
-    skip: dict[str, str] | None = None,
+    command: str, options: Options, inputs: Inputs, output: Path, model: Path | None = None
 ) -> Iterator[Job]:
-    """Open the input, claim the output and connect to Dask. `skip` names files to leave out."""
+    """Claim the output, open the model and the input, and connect to Dask."""
     log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
-    paths = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-    source = Source([], pa.schema([]))
-    if command != "recut":
-        source = open_input(paths, filter=options.filter, storage_options=secrets, skip=skip)
+    paths: list[Any] = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     named = [str(Location.of(path, secrets)) for path in (model, *paths, output) if path]
-    words = ("gridpeak", command, *named, *arguments(command, options))
-    with (
-        Output(output, inputs=paths, overwrite=options.overwrite, storage_options=secrets) as out,
-        connect(
-            options,
-            log,
-            n_parts=len(source.parts),
-            readable=source_locations(source),
-            writable=out.staging,
-        ) as runner,
-    ):
-        yield Job(words, options, source, out, runner)
+    words = ("gridpeak", command, *named, *map(redact, arguments(command, options)))
+    with Output(output, inputs=paths, overwrite=options.overwrite, storage_options=secrets) as out:
+        # The model may lie in the output, which is whole again only now if a commit was killed.
+        earlier = model or options.previous
+        saved = load_model(earlier, secrets) if earlier else None
+        if model and saved:
+            options = options.resuming(saved.algorithm, saved.parameters)
+        source = Source([], pa.schema([]))
+        if command != "recut":
+            skip = saved.digest.files if saved and command == "update" else None
+            source = open_input(paths, filter=options.filter, storage_options=secrets, skip=skip)
+        n_parts, files = len(source.parts), source_locations(source)
+        with connect(options, log, n_parts=n_parts, readable=files, writable=out.staging) as runner:
+            yield Job(words, options, source, out, runner, saved)

@@ -16,7 +16,8 @@ from .constrained import positions
 from .reader import Batch, Reader, canonical_ids
 from .source import Part
 from .steps.counts import RowCounts
-from .steps.label import Verdict
+from .steps.label import Labeller, Verdict
+from .storage.location import Location
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,16 @@ class Model:
         return np.where(
             (self.clusters.key[at] == self.ids)[:, None], self.clusters.mean[at], np.nan
         )
+
+    def labeller(
+        self, reader: Reader, add: Sequence[str] = (), cores: Location | None = None
+    ) -> Labeller:
+        """What labels new rows. DBSCAN needs the folder of its core rows."""
+        if self.algorithm == "dbscan" and cores is not None:
+            from .dbscan import core_labeller
+
+            return core_labeller(self, reader, cores, add)
+        return ModelLabeller.of(self, reader, add)
 
     def labels_of(self, points: np.ndarray) -> np.ndarray:
         """(n,) cluster ids of (n, d) points in the reader's space, constraints aside."""

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .storage.location import Location
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.gridpeak"
+CORES = "cores"  # the folder beside it, for DBSCAN
 
 # The only classes that a file can make. Their names and fields are the format.
 _STORED = {
@@ -45,14 +46,16 @@ def save_model(model: Model, location: Location) -> None:
     header = {"format_version": FORMAT_VERSION, "model": _encode(model, arrays)}
     content = io.BytesIO()
     np.savez(content, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
-    with location.open("wb") as file:
+    with location.errors("write", OSError), location.open("wb") as file:
         file.write(content.getbuffer())
 
 
-def load_model(path: str | Path, storage_options: Mapping[str, Any] | None = None) -> Model:
+def load_model(
+    path: str | PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> Model:
     """Open a model file, or the OUTPUT folder that holds one."""
     location = find_model(path, storage_options)
-    with location.open("rb") as file:
+    with location.errors("read"), location.open("rb") as file:
         try:
             with np.load(file, allow_pickle=False) as arrays:
                 header = json.loads(arrays["header"].tobytes())
@@ -68,7 +71,9 @@ def load_model(path: str | Path, storage_options: Mapping[str, Any] | None = Non
     raise InputError(f"{location} has the newer format {version}; upgrade gridpeak to open it")
 
 
-def find_model(path: str | Path, storage_options: Mapping[str, Any] | None = None) -> Location:
+def find_model(
+    path: str | PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> Location:
     location = Location.of(path, storage_options)
     if location.is_dir():
         location /= FILE_NAME

@@ -6,7 +6,7 @@ import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ SCOPES = {
     "compare": {"job", "read", "cells", "algorithm", "compare"},
     "recut": {"job", "algorithm", "recut"},
 }
+_WAYS_TO_CUT = ("k", "centres", "distance", "init")
 _SYNONYMS = {"clusters": "k", "n_clusters": "k"}
 
 
@@ -190,14 +191,23 @@ class Options:
             if declared.metadata["scope"] in scopes and getattr(self, name) != declared.default
         }
 
+    def resuming(self, algorithm: str, parameters: Mapping[str, Any]) -> Self:
+        """These options, laid over those that a saved model was fitted with."""
+        new = self.changed("algorithm", "recut")
+        if new.keys() & set(_WAYS_TO_CUT):
+            new = dict.fromkeys(_WAYS_TO_CUT) | new
+        options = replace(self, **{**parameters, **new}, algorithm=algorithm)
+        options.check_algorithm()
+        return options
+
     def check_algorithm(self, *names: str) -> None:
         """Refuse an option that the algorithm, or all of those named, would ignore."""
         names = names or (self.algorithm,)
         for name in self.changed("algorithm", "recut"):
             if not any(name in _accepted(algorithm) for algorithm in names):
                 raise InputError(f"{' or '.join(names)} does not use {flag(name)}; leave it out")
-        offered = ALGORITHMS[self.algorithm].offers if self.algorithm in ALGORITHMS else ()
-        for name in set(self.add) - {"distance", *offered}:
+        on_cells = ALGORITHMS.get(self.algorithm)
+        for name in set(self.add) - ({"distance", *on_cells.offers} if on_cells else set()):
             raise InputError(f"{self.algorithm} gives no {name}; leave it out of --add")
 
     def _check_combination(self) -> None:

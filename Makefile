@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/base
+	$(BIN)/gridpeak run data/sample out --truth truth --overwrite
+
+test: .venv/test
+	$(BIN)/pytest -n 2
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/peers
+	$(BIN)/python benchmarks/race.py
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/test .venv/lint .venv/peers: .venv/base
+	$(BIN)/pip install --quiet -e '.[$(@F)]'
+	touch $@

@@ -1,0 +1,202 @@
+"""Arrays and Dask collections as sources of parts, and results shaped like them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+from sklearn.utils import check_array
+
+from gridpeak_algorithms.errors import InputError
+
+from ..reader import Reader
+from ..runner import Runner
+from ..source import Block, Part, Source, block_rows, part_rows
+
+POINTS, WEIGHT, POSITION = "points", "weight", "position"
+FLOATS = [np.float64, np.float32]
+
+RowFunction = Callable[[Part], np.ndarray]
+
+
+class ArrayPart:
+    """(n, d) rows as a table with one list column, their weights, and their positions."""
+
+    def __init__(self, rows: Any, weights: Any = None, first: int = 0) -> None:
+        self.rows, self.weights, self.first = rows, weights, first
+
+    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+        n, d = self.rows.shape
+        weights = None if self.weights is None else np.asarray(self.weights, np.float64)
+        if weights is not None and weights.shape != (n,):
+            raise InputError("sample_weight must have one value for each row, partitioned like X")
+        step = block_rows(8 * d)
+        for start in range(0, n, step):
+            rows = slice(start, min(start + step, n))
+            arrays = {}
+            for name in columns:
+                if name == POINTS:
+                    arrays[name] = pa.FixedSizeListArray.from_arrays(self.rows[rows].ravel(), d)
+                elif name == WEIGHT and weights is not None:
+                    arrays[name] = weights[rows]
+                else:
+                    arrays[name] = self.first + np.arange(rows.start, rows.stop)
+            yield Block(pa.record_batch(arrays))
+
+
+def array_reader(like: Reader, weighted: bool = False) -> Reader:
+    """A reader of `ArrayPart`s that gives the same points as `like` does from its columns."""
+    width, weight = len(like.names), WEIGHT if weighted else None
+    return replace(like, features=(POINTS,), widths=(width,), weight=weight, id=POSITION)
+
+
+@dataclass(frozen=True)
+class MemoryRows:
+    """A validated array. Large ones are cut into parts, which threads work on."""
+
+    values: np.ndarray
+
+    @property
+    def dtypes(self) -> list[Any]:
+        return [self.values.dtype]
+
+    @property
+    def runner(self) -> Runner:
+        return Runner(scheduler="sync" if len(self._slices) == 1 else "threads")
+
+    def source(self, weights: Any = None, *, positions: bool = False) -> Source:
+        n = len(self.values)
+        if weights is not None:
+            weights = np.full(n, weights) if np.isscalar(weights) else weights
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+            if weights.shape != (n,):
+                raise InputError(f"sample_weight has the shape {weights.shape}; expected ({n},)")
+        parts = [
+            ArrayPart(self.values[rows], None if weights is None else weights[rows], rows.start)
+            for rows in self._slices
+        ]
+        return Source(parts, pa.schema([]), n)
+
+    def map(self, function: RowFunction, like: np.ndarray, *, positions: bool) -> np.ndarray:
+        """`function` of each part, joined."""
+        work = partial(_on_part, function)
+        return self.runner.fold("predict", work, self.source().parts, np.concatenate)
+
+    @property
+    def _slices(self) -> list[slice]:
+        n = len(self.values)
+        step = part_rows(n)
+        return [slice(start, start + step) for start in range(0, n, step)]
+
+
+@dataclass(frozen=True)
+class DaskRows:
+    """A Dask array or DataFrame. Its chunks are the parts, and it runs where Dask is set to."""
+
+    values: Any
+
+    @property
+    def is_frame(self) -> bool:
+        return hasattr(self.values, "columns")
+
+    @property
+    def dtypes(self) -> list[Any]:
+        return list(self.values.dtypes) if self.is_frame else [self.values.dtype]
+
+    @property
+    def runner(self) -> Runner:
+        return Runner()
+
+    def source(self, weights: Any = None, *, positions: bool = False) -> Source:
+        """Row positions need the length of every chunk, which may cost a pass."""
+        chunks = _chunks(self._whole_rows)
+        firsts = self._firsts(positions)
+        shares = [None] * len(chunks) if weights is None else self._aligned(weights)
+        make = dask.delayed(_part_of)
+        return Source(
+            [make(*one) for one in zip(chunks, shares, firsts, strict=False)], pa.schema([])
+        )
+
+    def map(self, function: RowFunction, like: np.ndarray, *, positions: bool) -> Any:
+        """A lazy collection, aligned with this one, of `function` of each part.
+
+        `like` is an empty result. One value for each row of a DataFrame makes a Series.
+        """
+        shared = dask.delayed(_Mapper(function, like, self._firsts(positions)), traverse=False)
+        rows = self._whole_rows
+        if self.is_frame:
+            meta = _labelled_like(rows.index._meta, like)
+            return rows.map_partitions(_map_frame, shared, meta=meta)
+        shape = {"drop_axis": 1} if like.ndim == 1 else {"chunks": (rows.chunks[0], like.shape[1:])}
+        return rows.map_blocks(_map_block, shared, meta=like, dtype=like.dtype, **shape)
+
+    @property
+    def _whole_rows(self) -> Any:
+        return self.values if self.is_frame else self.values.rechunk({1: -1})
+
+    def _lengths(self) -> list[int]:
+        if not self.is_frame and not np.isnan(self.values.chunks[0]).any():
+            return list(self.values.chunks[0])
+        return list(dask.compute(*map(dask.delayed(len), _chunks(self._whole_rows))))
+
+    def _firsts(self, positions: bool) -> list[int]:
+        n_chunks = self.values.npartitions if self.is_frame else self.values.numblocks[0]
+        return np.cumsum([0, *self._lengths()]).tolist() if positions else [0] * n_chunks
+
+    def _aligned(self, weights: Any) -> list[Any]:
+        if hasattr(weights, "divisions") or np.isnan(getattr(weights, "shape", 0)).any():
+            shares = _chunks(weights)
+            if len(shares) != len(self._firsts(False)):
+                raise InputError("sample_weight must be partitioned like X")
+            return shares
+        import dask.array as da
+
+        lengths = self._lengths()
+        if np.shape(weights) != (sum(lengths),):
+            raise InputError("sample_weight must have one value for each row of X")
+        return _chunks(da.asarray(weights).rechunk((tuple(lengths),)))
+
+
+Rows = MemoryRows | DaskRows
+
+
+class _Mapper:
+    def __init__(self, function: RowFunction, like: np.ndarray, firsts: list[int]) -> None:
+        self.function, self.like, self.firsts = function, like, firsts
+
+    def apply(self, chunk: Any, number: int) -> np.ndarray:
+        return (
+            self.function(_part_of(chunk, None, self.firsts[number])) if len(chunk) else self.like
+        )
+
+
+def _chunks(collection: Any) -> list[Any]:
+    chunks = collection.to_delayed()
+    return chunks if isinstance(chunks, list) else list(chunks.ravel())
+
+
+def _part_of(chunk: Any, weights: Any, first: int) -> ArrayPart:
+    return ArrayPart(check_array(chunk, dtype=FLOATS, ensure_min_samples=0), weights, first)
+
+
+def _on_part(function: RowFunction, number: int, part: Part) -> np.ndarray:
+    return function(part)
+
+
+def _map_block(block: np.ndarray, mapper: _Mapper, block_id: tuple[int, ...] = (0,)) -> np.ndarray:
+    return mapper.apply(block, block_id[0])
+
+
+def _map_frame(frame: Any, mapper: _Mapper, partition_info: Any = None) -> Any:
+    return _labelled_like(frame.index, mapper.apply(frame, partition_info["number"]))
+
+
+def _labelled_like(index: Any, values: np.ndarray) -> Any:
+    import pandas as pd
+
+    if values.ndim == 1:
+        return pd.Series(values, index, name="cluster" if values.dtype.kind == "i" else None)
+    return pd.DataFrame(values, index)
