@@ -109,13 +109,13 @@ def _finer(points: np.ndarray, centres: np.ndarray, rng: np.random.Generator) ->
     return finer if score > max(to_beat) + 0.5 / np.sqrt(len(points)) else centres
 
 
-def draw_rows(cells: Cells, rng: np.random.Generator) -> np.ndarray:
+def draw_rows(cells: Cells, rng: np.random.Generator, most: int = 65_536) -> np.ndarray:
     """Unweighted rows in random order that stand for the cells, no more than their counts bear out.
 
     Each is moved within its cell and by its columns' rounding, so that neither leaves valleys.
     """
     shares = cells.weight / cells.weight.sum()
-    most = np.clip(2**21 // cells.mean.shape[1], 4096, 65_536)
+    most = min(most, max(2**21 // cells.mean.shape[1], 4096))
     n = min(round(1 / (shares**2 / cells.count).sum()), most)
     index = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
     gaps = np.diff(np.sort(cells.low[:: len(cells) // 2048 + 1], axis=0), axis=0)

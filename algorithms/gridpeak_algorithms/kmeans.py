@@ -8,10 +8,12 @@ from .cells import Cells
 from .choose import find_groups, strays
 from .clustering import Clustering, check_k
 from .errors import InputError
-from .lloyd import Solution, assign, lloyd, pulls, seed_centres
+from .lloyd import Solution, assign, hartigan, lloyd, pulls, seed_centres
 from .nearest import nearest
 
 _BATCH = 1024
+_SMALL = 2**19  # points x centres x (d + 2), up to which several starts are tried
+_STARTS = 12
 _ROUGH = 1e-4  # relative gain in inertia below which the search moves on
 
 
@@ -66,7 +68,9 @@ def start(
         return centres, rows.take(~strays(rows)), {"k": len(centres)}
     basis = cells if len(cells) >= 4 * k else max(cells, rows, key=len)
     check_k(k, basis)
-    return search(np.asfortranarray(basis.mean), basis.weight, k, seed).centres, rows, {}
+    small = k > 1 and len(basis) * k * (basis.mean.shape[1] + 2) <= _SMALL
+    find = _thorough if small else search
+    return find(np.asfortranarray(basis.mean), basis.weight, k, seed).centres, rows, {}
 
 
 def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:
@@ -95,6 +99,15 @@ def rescue(
             depth = depth - 1 if depth <= 5 else depth // 2
         best = min(best, trial, key=lambda solution: solution.inertia)
     return best
+
+
+def _thorough(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:
+    """Few points have many optima that differ by a few of them, and only fresh starts find those."""
+    rng = np.random.default_rng(seed)
+    starts = (seed_centres(points, weights, k, rng, 1 + turn % 3) for turn in range(_STARTS))
+    tries = (hartigan(points, weights, centres) for centres in starts)
+    best = min(tries, key=lambda solution: solution.inertia)
+    return hartigan(points, weights, rescue(points, weights, best, rng).centres)
 
 
 def _mini_batch(

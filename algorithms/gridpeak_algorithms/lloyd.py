@@ -41,6 +41,18 @@ def lloyd(
     return solution
 
 
+def hartigan(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> Solution:
+    """Move single points while that lowers the inertia, which it can where Lloyd's steps rest.
+
+    The moves are serial, so this suits small data.
+    """
+    solution = assign(points, weights, centres)
+    pull, mass = pulls(points, weights, solution)
+    means = np.ascontiguousarray(centres + pull / np.where(mass > 0, mass, 1)[:, None])
+    _transfer(np.array(points, np.float64, order="C"), weights, solution.labels, means, mass)
+    return assign(points, weights, means)
+
+
 def assign(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> Solution:
     """Give each point to its nearest centre."""
     labels, squares = nearest(points, centres)
@@ -69,6 +81,35 @@ def _pull(
         for i in range(len(labels)):
             label = np.uint32(labels[i])
             total[label] += weights[i] * (column[i] - centre[label])
+
+
+@kernel
+def _transfer(
+    points: np.ndarray, weights: np.ndarray, labels: np.ndarray, means: np.ndarray, mass: np.ndarray
+) -> None:
+    k, d = means.shape
+    for _ in range(30):
+        moved = False
+        for i in range(len(points)):
+            w, old = weights[i], labels[i]
+            if mass[old] - w <= 1e-9 * mass[old]:
+                continue
+            new, lowest = old, np.inf
+            for c in range(k):
+                square = 0.0
+                for j in range(d):
+                    square += (points[i, j] - means[c, j]) * (points[i, j] - means[c, j])
+                cost = square * mass[c] / (mass[c] - w if c == old else mass[c] + w)
+                if cost < lowest:
+                    new, lowest = c, cost
+            if new != old:
+                moved, labels[i] = True, new
+                for c, change in ((old, -w), (new, w)):
+                    mass[c] += change
+                    for j in range(d):
+                        means[c, j] += (points[i, j] - means[c, j]) * (change / mass[c])
+        if not moved:
+            break
 
 
 @kernel

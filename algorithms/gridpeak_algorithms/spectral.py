@@ -1,0 +1,163 @@
+"""Spectral clustering (Ng, Jordan, Weiss) on a self-scaling graph (Zelnik-Manor, Perona)."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from . import kmeans
+from .cells import Cells
+from .choose import draw_rows, parted_groups, strays
+from .clustering import Clustering, check_k
+from .errors import InputError
+from .levels import level_without, overflow
+from .nearest import nearest
+from .neighbours import neighbours
+
+_NODES = 8192  # where the cells are no single rows anyway
+_FAINT = 1e-6  # a similarity below this is no edge
+_MOST = 24  # eigenvalues of a component in which a gap is looked for
+_GAP = 4.5  # a ratio of neighbouring eigenvalues that suggests a k; a ring or a band has 4
+_LOW = 0.02  # if the smaller is below this
+_CLEAN = 0.15  # a clean cut costs at most its eigenvalues over this
+
+
+class _Part(NamedTuple):
+    """A connected component."""
+
+    cells: Cells
+    graph: sparse.csr_array
+
+
+def fit(
+    cells: Cells, *, k: int | None = None, neighbors: int | None = None, seed: int = 0
+) -> Clustering:
+    """K-means on the Laplacian's eigenvectors, in each connected component by itself.
+
+    Strays, and components beyond the k heaviest, join the nearest cluster.
+    """
+    if neighbors is not None and neighbors < 1:
+        raise InputError(f"neighbors must be 1 or more, not {neighbors}")
+    check_k(k or 1, cells)
+    size = len(cells) if cells.exact else max(_NODES, 4 * (k or 1))
+    level, node = level_without(cells, strays(cells) | overflow(cells), size, k or 1, seed)
+    reach = neighbors or _reach(level, k)
+    graph = similarities(level, reach)
+    members = _components(graph, level.weight)
+    parts = [_Part(level.take(nodes), graph[nodes][:, nodes]) for nodes in members[:k]]
+    divisions = _by_k(parts, k, seed) if k else [_by_gaps(part, seed) for part in parts]
+    labels, used = np.full(len(level), -1, np.int32), 0
+    for nodes, division in zip(members, divisions, strict=False):
+        names, inverse = np.unique(division, return_inverse=True)
+        labels[nodes], used = used + inverse, used + len(names)
+    _attach(level.mean, labels, members[len(parts) :])
+    chosen: dict[str, float] = {} if k else {"k": used}
+    return Clustering(labels[node], chosen=chosen | ({} if neighbors else {"neighbors": reach}))
+
+
+def similarities(cells: Cells, reach: int) -> sparse.csr_array:
+    """The symmetric (m, m) graph that links each cell to its `reach` nearest others."""
+    m = len(cells)
+    distances, index = neighbours(cells.mean, cells.mean, reach + 1)
+    scale = distances[:, distances.shape[1] // 2]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        similarity = np.exp(
+            -np.nan_to_num((distances / scale[:, None]) * (distances / scale[index]))
+        )
+    rows, at = np.nonzero((similarity > _FAINT) & (index != np.arange(m)[:, None]))
+    # Self-scaling hides density. Weaker edges where it is low let cuts run through the background.
+    sparseness = np.maximum(scale / (np.median(scale) or 1), 1)
+    root = np.sqrt(cells.weight / cells.weight.max()) / sparseness
+    strength = similarity[rows, at] * root[rows] * root[index[rows, at]]
+    graph = sparse.csr_array((strength, (rows, index[rows, at])), shape=(m, m))
+    return (graph + graph.T) / 2
+
+
+def _reach(level: Cells, k: int | None) -> int:
+    """Ten neighbours, or fewer than a cluster has. Many single rows leave chance gaps to span."""
+    usual = max(10, 3 * len(level).bit_length() - 20) if level.exact else 10
+    return max(2, min(usual, len(level) // (2 * (k or 3))))
+
+
+def _components(graph: sparse.csr_array, weights: np.ndarray) -> list[np.ndarray]:
+    """The nodes of each connected component, the heaviest first."""
+    part = csgraph.connected_components(graph, directed=False)[1]
+    parts = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
+    return [parts[p] for p in np.argsort(-np.bincount(part, weights), kind="stable")]
+
+
+def _spectrum(graph: sparse.csr_array, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The smallest eigenvalues of a connected graph's normalised Laplacian, and their vectors."""
+    n = graph.shape[0]
+    if min(wanted, n) == 1:
+        return np.zeros(1), np.ones((n, 1))
+    laplacian = sparse.csr_array(csgraph.laplacian(graph, normed=True))
+    solve = partial(linalg.eigsh, k=wanted, v0=np.random.default_rng(seed).random(n))
+    if n <= max(256, 4 * wanted):
+        values, vectors = np.linalg.eigh(laplacian.toarray())
+    elif _thin(laplacian):
+        values, vectors = solve(laplacian.tocsc(), sigma=-1e-9, tol=1e-8)
+    else:  # The tolerance is relative, so the eigenvalues are moved away from 0.
+        moved = sparse.eye_array(n) - laplacian
+        values, vectors = solve(moved, which="LA", ncv=max(3 * wanted, 40), tol=1e-8)
+        values = 1 - values
+    order = np.argsort(values)[:wanted]
+    return values[order], vectors[:, order]
+
+
+def _thin(laplacian: sparse.csr_array) -> bool:
+    """Whether factoring is cheap. Where it is not, the graph mixes fast and Lanczos does well."""
+    rank = np.argsort(csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
+    band = rank - np.minimum.reduceat(rank[laplacian.indices], laplacian.indptr[:-1])
+    return bool(band @ band < 2e5 * len(rank))
+
+
+def _by_k(parts: list[_Part], k: int, seed: int) -> list[np.ndarray]:
+    """Each component gets a cluster for each of the k smallest eigenvalues that is its own."""
+    spectra = [_spectrum(part.graph, k - len(parts) + 1, seed) for part in parts]
+    values = np.concatenate([np.append(-np.inf, values[1:]) for values, _ in spectra])
+    owner = np.repeat(np.arange(len(parts)), [len(values) for values, _ in spectra])
+    shares = np.bincount(owner[np.argsort(values, kind="stable")[:k]])
+    return [
+        _divide(vectors[:, :share], part.cells.weight, seed)
+        for part, (_, vectors), share in zip(parts, spectra, shares, strict=True)
+    ]
+
+
+def _by_gaps(part: _Part, seed: int) -> np.ndarray:
+    """The finest clean division among those that the eigengaps and the density's valleys suggest.
+
+    A cut through a neck costs little more than its eigenvalues; across a ring or band, far more.
+    """
+    rng = np.random.default_rng(seed)
+    groups = len(parted_groups(draw_rows(part.cells, rng, 4 * len(part.cells)), rng))
+    values, vectors = _spectrum(part.graph, max(_MOST, groups), seed)
+    values = np.maximum(values, 1e-12)
+    jumps = 2 + np.flatnonzero((values[2:] > _GAP * values[1:-1]) & (values[1:-1] < _LOW))
+    edges = part.graph.tocoo()
+    for k in sorted({min(groups, len(values)), *jumps.tolist()} - {1}, reverse=True):
+        labels = _divide(vectors[:, :k], part.cells.weight, seed)
+        own = labels[edges.row]
+        leaving = edges.data * (own != labels[edges.col]) / np.bincount(own, edges.data)[own]
+        if values[:k].sum() > _CLEAN * leaving.sum():
+            return labels
+    return np.zeros(len(part.cells), np.int32)
+
+
+def _divide(vectors: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
+    """K-means on the directions of the rows of (n, k) eigenvectors."""
+    directions = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+    return kmeans.search(np.asfortranarray(directions), weights, vectors.shape[1], seed).labels
+
+
+def _attach(points: np.ndarray, labels: np.ndarray, parts: list[np.ndarray]) -> None:
+    """Give each of the `parts` the label of the labelled point that comes closest to it."""
+    if not parts:
+        return
+    known, gap, found = np.flatnonzero(labels >= 0), np.zeros(len(labels)), labels.copy()
+    index, gap[labels < 0] = nearest(points[labels < 0], points[known])
+    found[labels < 0] = labels[known[index]]
+    for nodes in parts:
+        labels[nodes] = found[nodes[gap[nodes].argmin()]]
