@@ -102,7 +102,7 @@ def rescue(
 
 
 def _thorough(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:
-    """Few points have many optima that differ by a few of them, and only fresh starts find those."""
+    """Small data has many shallow optima, and fresh starts find the best of them most surely."""
     rng = np.random.default_rng(seed)
     starts = (seed_centres(points, weights, k, rng, 1 + turn % 3) for turn in range(_STARTS))
     tries = (hartigan(points, weights, centres) for centres in starts)

@@ -91,7 +91,7 @@ def _transfer(
     for _ in range(30):
         moved = False
         for i in range(len(points)):
-            w, old = weights[i], labels[i]
+            w, old = weights[i], np.int64(labels[i])
             if mass[old] - w <= 1e-9 * mass[old]:
                 continue
             new, lowest = old, np.inf
