@@ -1,0 +1,153 @@
+"""From rows to an exact DBSCAN model: survey, shuffle, index, count, join."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gridpeak_algorithms.boxes import Boxes
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.clustering import NOISE, Clustering
+from gridpeak_algorithms.dbscan.choose import choose_eps, choose_min_samples
+
+from ..fitting import digest_rows
+from ..model import Digest, Model, public
+from ..options import Options
+from ..reader import Reader
+from ..runner import Runner
+from ..source import Source
+from ..storage.location import Location
+from .count import count_tile
+from .effort import check_effort
+from .join import Join, Joined
+from .labeller import DbscanLabeller, FittedCodes, NumberedPart
+from .shuffle import Spill
+from .tiles import Tiles
+
+TILE_VALUES = 2**22  # bounds a tile's rows times (dimensions + 2), and so a task's memory
+_SMALL_TILE = 16_384  # rows below which more tiles cost more than they share out
+_MIN_SAMPLES = 5  # as in scikit-learn
+
+
+@dataclass(frozen=True, eq=False)
+class DbscanFit:
+    model: Model
+    source: Source  # the input, with parts that `labeller` can find the labels of
+    labeller: DbscanLabeller
+
+
+def fit_dbscan(
+    source: Source,
+    reader: Reader,
+    options: Options,
+    runner: Runner,
+    *,
+    cores: Location | None,
+    scratch: Location,
+) -> DbscanFit:
+    """Cluster all rows, and keep the core rows in `cores`. The labeller reads from `scratch`."""
+    log = runner.log
+    digest = digest_rows(source, reader, options, runner, sample_will_do=True)
+    eps, min_samples, chosen = _parameters(digest, options)
+    spill = Spill(scratch, digest.reader, TILE_VALUES // (reader.n_dimensions + 2))
+    with log.step("shuffle"):
+        layout = spill.write(_regions(digest, spill.most_rows), source.parts, runner)
+    with log.step("index"):
+        tiles = Tiles(scratch, spill, layout, eps)
+        tiles.index(spill, layout, runner)
+        spill.rows.folder.remove()
+        check_effort(tiles, runner)
+    with log.step("count"):
+        counted = tiles.each("count", partial(count_tile, tiles, min_samples), runner)
+    with log.step("join"):
+        join = Join(tiles, counted, _probes(digest).T, scratch, cores)
+        model = _assemble(digest, options, chosen, join, tiles.each("join", join, runner))
+        tiles.folder.remove()
+    codes = FittedCodes(layout, join.codes, spill.order)
+    cluster_of = model.clustering.details["core_clusters"]
+    labeller = DbscanLabeller(
+        digest.reader, codes, cluster_of, model.centres, model.ids, options.add
+    )
+    return DbscanFit(model, replace(source, parts=_numbered(source.parts)), labeller)
+
+
+def _parameters(digest: Digest, options: Options) -> tuple[float, float, dict[str, float]]:
+    """eps as a straight line, min_samples, and those of the two that were chosen."""
+    if options.eps is not None:
+        return digest.reader.space.to_straight(options.eps), options.min_samples or _MIN_SAMPLES, {}
+    min_samples = options.min_samples or choose_min_samples(digest.survey.sample)
+    eps = choose_eps(digest.survey.sample, min_samples)
+    chosen = {"eps": eps} | ({} if options.min_samples else {"min_samples": min_samples})
+    return eps, min_samples, chosen
+
+
+def _regions(digest: Digest, most_rows: int) -> Boxes:
+    """Boxes that mostly fit one tile each, and enough of them to keep several workers busy."""
+    n, points = digest.counts.n_rows - digest.counts.n_invalid, digest.survey.sample.points
+    size = -(-n // min(max(n // 16, _SMALL_TILE), most_rows // 3))
+    return Boxes.build(points, size, max(len(points) // size // 4, 2))
+
+
+def _probes(digest: Digest) -> np.ndarray:
+    """(m, d) the point whose label each cell takes: a sampled row in it, or else its mean."""
+    points, probes = digest.survey.sample.points, digest.atlas.cells.mean.copy()
+    cells, first = np.unique(digest.atlas.locate(np.asfortranarray(points))[0], return_index=True)
+    probes[cells] = points[first]
+    return probes
+
+
+def _assemble(
+    digest: Digest, options: Options, chosen: dict[str, float], join: Join, joined: Sequence[Joined]
+) -> Model:
+    group_of = _components(join.first[-1], np.concatenate([one.links for one in joined]))
+    groups = Cells.concatenate([join.statistics(tile) for tile in range(len(joined))])
+    groups = groups.pool(public(group_of, groups.key))
+    rank = _ranks(groups)
+    key = public(rank, groups.key).astype(np.int64)
+    clusters, cluster_of = replace(groups, key=key).take(np.argsort(key)), rank[group_of]
+    pieces, squares = np.full(len(digest.atlas.cells), NOISE), np.full(join.probes.shape[1], np.inf)
+    for one in joined:
+        nearer = one.probe_squares < squares[one.probes]
+        pieces[one.probes[nearer]] = one.probe_pieces[nearer]
+        squares[one.probes[nearer]] = one.probe_squares[nearer]
+    details = {
+        "core_eps": np.array([join.tiles.eps]),
+        "core_counts": np.array([one.n_cores for one in joined]),
+        "core_boxes": np.array([one.core_box for one in joined]),
+        "core_clusters": cluster_of,
+    }
+    labels = public(cluster_of, pieces)
+    clustering = Clustering(labels, marks_noise=True, details=details, chosen=chosen)
+    parameters = options.changed("cells", "algorithm") | {"seed": options.seed}
+    if options.eps is not None:
+        parameters.setdefault("min_samples", _MIN_SAMPLES)
+    ids = np.arange(len(rank), dtype=np.int32)
+    return Model("dbscan", parameters, digest, clustering, ids, len(ids), clusters)
+
+
+def _components(n_pieces: int, links: np.ndarray) -> np.ndarray:
+    """(pieces,) int32: the group of linked pieces that each is in."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(n_pieces, n_pieces))
+    return connected_components(graph, directed=False)[1]
+
+
+def _ranks(groups: Cells) -> np.ndarray:
+    """(k,) int32 places by falling weight. Bounds break ties, so that the tiles have no say."""
+    found = slice(int(groups.key[0] == NOISE), None)
+    share = np.round(groups.weight[found] / groups.weight.sum(), 12)
+    order = np.lexsort([*groups.high[found].T[::-1], *groups.low[found].T[::-1], -share])
+    return np.argsort(order).astype(np.int32)
+
+
+def _numbered(parts: Sequence[Any]) -> list[Any]:
+    from dask.delayed import Delayed, delayed
+
+    return [
+        (delayed(NumberedPart) if isinstance(part, Delayed) else NumberedPart)(number, part)
+        for number, part in enumerate(parts)
+    ]

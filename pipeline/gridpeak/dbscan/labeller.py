@@ -1,0 +1,99 @@
+"""Deals out labels that were worked out ahead of the label pass, in the order of a part's rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.errors import InputError
+
+from ..model import public
+from ..reader import Reader
+from ..source import Block, Part
+from ..steps.label import Verdict
+from .shelf import Shelf
+from .shuffle import Layout, checksum_of
+
+
+def encode(pieces: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """Rows' int32 pieces, or NOISE, with their core flags in the lowest bit."""
+    return pieces << 1 | core
+
+
+class Codes(Protocol):
+    def of(self, reader: Reader, part: Any) -> Iterator[tuple[np.ndarray, int]]:
+        """The encoded labels of a part's valid rows, some at a time, with a running checksum."""
+
+
+@dataclass(frozen=True, eq=False)
+class DbscanLabeller:
+    """`add` may hold "core", an int8 flag, and "distance", to the mean of the row's cluster."""
+
+    reader: Reader
+    codes: Codes
+    cluster_of: np.ndarray  # (pieces,) int32
+    centres: np.ndarray  # (k, d)
+    ids: np.ndarray  # (k,) int32
+    add: Sequence[str] = ()
+
+    @property
+    def n_ids(self) -> int:
+        return int(self.ids.max(initial=NOISE)) + 1
+
+    def verdicts(self, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
+        ahead = self.codes.of(self.reader, part)
+        id_of = public(self.ids, np.append(self.cluster_of, NOISE))
+        held, seen, expected = np.zeros(0, np.int32), 0, 0
+        for batch in self.reader.batches(part, carry):
+            n = len(batch.points)
+            while len(held) < n:
+                more, expected = next(ahead, (None, 0))
+                if more is None:
+                    raise _changed()
+                held = np.concatenate([held, more])
+            codes, held, seen = held[:n], held[n:], checksum_of(batch.points, seen)
+            yield Verdict(batch, id_of.take(codes >> 1), self._extras(batch.points, codes))
+        if seen != expected or len(held) or next(ahead, None):
+            raise _changed()
+
+    def _extras(self, points: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
+        extras = {}
+        if "core" in self.add:
+            extras["core"] = (codes & 1).astype(np.int8)
+        if "distance" in self.add:
+            clusters = public(self.cluster_of, codes >> 1)
+            extras["distance"] = self.reader.space.distances(points, self.centres, clusters)
+        return extras
+
+
+class NumberedPart:
+    """A part that knows its place in the fitted input, and so where its labels are."""
+
+    def __init__(self, number: int, part: Part) -> None:
+        self.number, self.part = number, part
+
+    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
+        return self.part.blocks(columns)
+
+
+class FittedCodes:
+    """The fitted rows' labels, read back from the tiles."""
+
+    def __init__(self, layout: Layout, codes: Shelf, order: Shelf) -> None:
+        self.layout, self.codes, self.order = layout, codes, order
+
+    def of(self, reader: Reader, part: NumberedPart) -> Iterator[tuple[np.ndarray, int]]:
+        for run, ranges in self.layout.part_ranges(part.number):
+            order = self.order.get(run)
+            codes = np.empty(len(order), np.int32)
+            codes[order] = self.codes.gather(ranges)
+            yield codes, self.layout.checksums[part.number]
+
+
+def _changed() -> InputError:
+    return InputError(
+        "the input gave other rows, or another order, when it was read again; "
+        "persist it or write it to Parquet first"
+    )
