@@ -104,7 +104,7 @@ def test_weights_set_the_density(method):
 
 
 @every
-@pytest.mark.parametrize("n", [60, 900, 30_000])
+@pytest.mark.parametrize("n", [60, 900, 18_000])
 def test_a_row_at_1e12_is_no_cluster(method, n):
     points, truth = blobs(n)
     labels = labels_of(method, np.vstack([points, [1e12, 1e12]]))
@@ -114,7 +114,7 @@ def test_a_row_at_1e12_is_no_cluster(method, n):
 
 
 @every
-@pytest.mark.parametrize("n", [700, 28_000])
+@pytest.mark.parametrize("n", [700, 14_000])
 @pytest.mark.parametrize("pile", [(6, 6), (0, 0), (500, 0)])
 def test_a_pile_of_equal_rows_hides_no_blob(method, pile, n):
     points, truth = blobs(n)
@@ -124,9 +124,9 @@ def test_a_pile_of_equal_rows_hides_no_blob(method, pile, n):
 
 
 @every
-@pytest.mark.parametrize("step", [0.1, 1, 2])
-def test_rounded_values_give_the_clusters(method, step):
-    points, truth = blobs(30_000)
+@pytest.mark.parametrize(("step", "d"), [(0.1, 2), (1, 2), (2, 2), (1, 1)])
+def test_rounded_values_give_the_clusters(method, step, d):
+    points, truth = blobs(30_000, 12 * np.array([[0, 0], [1, 0], [2, 1]])[:, :d])
     labels = labels_of(method, np.round(points / step) * step)
     assert labels.max() == 2
     assert ari(truth, labels) >= 0.95

@@ -19,15 +19,15 @@ from .neighbours import neighbours
 
 _NEIGHBOUR_ROWS = 32
 _NEIGHBOUR_CELLS = 12  # cells of many rows are steadier than rows, so fewer will do
-_LINE_CELLS = 1024  # on one axis, still far finer than any level in two
+_LEAST_CELLS = 2048
 _LINKS = 5
 
 
 def working_level(cells: Cells, k: int | None = None) -> tuple[Cells, np.ndarray]:
     """As `coarsen`, to a size at which all pairs of cells can be compared and k clusters fit."""
     d = n_varying(cells)
-    size = max(int(np.sqrt(2**28 / max(d, 2))), 2048) if d > 1 or cells.exact else _LINE_CELLS
-    return coarsen(cells, max(size, 2 * (k or 0)))
+    size = int(np.sqrt(2**28 / d)) if d > 1 else 0  # On a line, the least is already very fine.
+    return coarsen(cells, max(size, _LEAST_CELLS, 2 * (k or 0)))
 
 
 def n_varying(cells: Cells) -> int:
@@ -86,7 +86,7 @@ class Terrain:
     @cached_property
     def hills(self) -> np.ndarray:
         """(m,) numbers from 0. A peak has its own hill if it stands clear of its saddle."""
-        height = self.log_density(self.dimension)
+        height = self._height()
         order = np.argsort(-rounded(height - np.log(self.cells.weight.sum())), kind="stable")
         rank = np.argsort(order)
         high, low = np.sort(rank[self.links(_LINKS)], axis=0)
@@ -115,6 +115,15 @@ class Terrain:
         best = np.zeros(len(in_hill))
         np.maximum.at(best, table.row, table.data / union)
         return float(rounded(best @ in_hill))
+
+    def _height(self) -> np.ndarray:
+        """(m,) log density in the data's own dimension."""
+        height = self.log_density(self.dimension)
+        if not self.cells.exact:
+            return height
+        # On a coarse lattice, one heavy neighbour would fill a valley. A geometric mean keeps it.
+        count = self.cells.count[self.index]
+        return height + np.log(count).mean(axis=1) - np.log(count.mean(axis=1))
 
     def _clearance(self) -> np.ndarray:
         """(m,) how far chance can lift a peak: more with few or uneven rows, and more cells."""
