@@ -15,7 +15,16 @@ def kernel(function: Function) -> Function:
     Sums are never reordered, so a row's result does not depend on its place in a batch. A kernel
     may call only kernels of its own file: numba's cache does not notice changes in other files.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    return _compile(function, {"contract"})
+
+
+def strict_kernel(function: Function) -> Function:
+    """A `kernel` that fuses no multiply and add, so that it rounds exactly as NumPy does."""
+    return _compile(function, False)
+
+
+def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Nowhere to write a cache: compile in each process.

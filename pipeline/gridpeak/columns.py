@@ -10,9 +10,11 @@ import pyarrow as pa
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.space import Space
 
+from .arrays import to_vector
 from .options import Options
 from .reader import Reader
 from .source import Source
+from .storage.inputs import require_columns, require_numbers
 
 MAX_FEATURES = 8192
 _LARGE_TABLE = 1000  # rows from which all-distinct integers are an id rather than a measurement
@@ -76,6 +78,8 @@ def carried_columns(source: Source, options: Options) -> list[str]:
 
 
 def _check_roles(source: Source, options: Options) -> None:
+    require_columns(source, [options.id, options.weight])
+    require_numbers(source, [options.weight])
     for role in ("id", "weight", "truth"):
         if (name := getattr(options, role)) is not None:
             kind = _require(source, name, f"--{role}")
@@ -90,6 +94,7 @@ def _default_features(source: Source, options: Options) -> list[str]:
         for column in source.schema
         if column.name not in taken and not column.name.startswith("__index_level_")
     }
+    require_numbers(source, free)
     numeric = [name for name, kind in free.items() if _is_number(kind) and kind != pa.bool_()]
     integers = [name for name in numeric if pa.types.is_integer(free[name])]
     ids = _identifiers(source, integers) if integers else []
@@ -112,10 +117,12 @@ def _identifiers(source: Source, integers: Sequence[str]) -> list[str]:
             break
 
     def identifies(name: str) -> bool:
-        values = pa.chunked_array([table[name] for table in tables]).drop_null()
-        if len(values) < 20 or len(values.unique()) < len(values):
-            return False
-        return n_rows >= _LARGE_TABLE or np.ptp(values.to_numpy()) == len(values) - 1
+        column = pa.concat_arrays([table[name] for table in tables])
+        values = np.sort(to_vector(column.drop_null() if column.null_count else column, "int64"))
+        steps = np.diff(values)
+        return len(values) >= 20 and bool(
+            steps.all() if n_rows >= _LARGE_TABLE else all(steps == 1)
+        )
 
     return [name for name in integers if tables and identifies(name)]
 
@@ -134,6 +141,8 @@ def _width(source: Source, name: str) -> int:
 
 def _feature_type(source: Source, name: str) -> pa.DataType:
     kind = _require(source, name, "the features")
+    require_columns(source, [name])
+    require_numbers(source, [name])
     number = _plain(kind.value_type) if _is_list(kind) else kind
     if not (_is_number(number) or pa.types.is_null(number)):
         what = "text" if "string" in str(kind) else str(kind)
@@ -151,7 +160,8 @@ def _number_type(source: Source, name: str) -> pa.DataType:
 def _require(source: Source, name: str, role: str) -> pa.DataType:
     names = source.schema.names
     if name not in names:
-        close = difflib.get_close_matches(name, names, 1)
+        close = [one for one in names if one.lower() == name.lower()]
+        close = close or difflib.get_close_matches(name, names, 1)
         fix = f"did you mean {close[0]!r}?" if close else f"it has {_listed(names)}"
         raise InputError(f"the input has no column {name!r} for {role}; {fix}")
     return _plain(source.schema.field(name).type)

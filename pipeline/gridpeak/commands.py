@@ -15,7 +15,7 @@ from .model_file import CORES, find_model
 from .options import Options
 from .reader import Reader
 from .result import Result
-from .storage.inputs import require_columns
+from .storage.location import Location
 from .updating import fold_in
 
 _PREDICT_SAMPLE = 4096  # rows on which the silhouette of new rows is judged
@@ -38,7 +38,7 @@ def predict(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
     with start("predict", Options.parse("predict", options), input, output, model) as job:
         fitted, add = _saved(job), job.options.add
         home = find_model(model, job.options.storage_options).parent
-        if str(home) == str(job.output.location):
+        if _is_output(home, job):
             raise InputError("OUTPUT holds the model; give predict a folder of its own")
         carry, reader = carried_columns(job.source, job.options), reader_for(job)
         labeller = fitted.labeller(reader, add, home / CORES)
@@ -54,6 +54,8 @@ def update(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
             raise InputError("dbscan is exact and cannot be updated; run it again on all rows")
         if not job.source.parts:
             job.log.say("update", "the model has already counted every file; it stays as it is")
+            if _is_output(find_model(model, job.options.storage_options).parent, job):
+                return job.standing(old)  # A job that is retried must not lose its labels.
             return job.publish(old, changes=inherit_ids(old, old)[1])
         settings = replace(job.options, weight=job.options.weight or old.digest.reader.weight)
         if settings.centres:  # They name cells, which are about to change.
@@ -89,7 +91,6 @@ def reader_for(job: Job) -> Reader:
         for name, value in options.changed("cells").items():
             if name in ("features", "geo", "metric", "scale") and value != kept.get(name):
                 raise InputError(f"--previous keeps its own --{name}; leave that option out")
-    require_columns(job.source, [*reader.features, *filter(None, [options.weight, options.id])])
     job.log.say("features", ", ".join(reader.features), features=reader.features)
     return reader
 
@@ -113,6 +114,10 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
         return job.publish(model, None, **sections)
     labelled = job.label(replace(labeller, ids=model.ids, add=options.add), carry, source=source)
     return job.publish(model, labelled, **sections)
+
+
+def _is_output(folder: Location, job: Job) -> bool:
+    return str(folder.resolve()) == str(job.output.location)
 
 
 def _saved(job: Job) -> Model:

@@ -11,7 +11,8 @@ from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.space import Space
 
-from .reader import Batch, canonical_ids
+from .arrays import canonical_ids, to_ids, to_index
+from .reader import Batch
 
 
 class Pairs(NamedTuple):
@@ -79,7 +80,7 @@ class NamedRows(NamedTuple):
 
     def constraints(self, pairs: Pairs, space: Space, atlas: Atlas) -> Constraints:
         points = np.asfortranarray(space.scale(self.points))
-        names = pairs.names.to_numpy(zero_copy_only=False)
+        names = to_ids(pairs.names)
         cell = atlas.locate(points)[0]
         return Constraints(names, points.astype(np.float64), cell, pairs.must, pairs.cannot)
 
@@ -90,4 +91,4 @@ def positions(ids: pa.Array, names: pa.Array) -> np.ndarray:
 
     if ids.type != names.type:
         ids, names = ids.cast(pa.string()), names.cast(pa.string())
-    return pc.index_in(ids, value_set=names).fill_null(-1).to_numpy().astype(np.int64)
+    return to_index(pc.index_in(ids, value_set=names))

@@ -25,6 +25,8 @@ from .storage.location import Location, redact
 from .storage.output import Output
 from .summary import summarise
 
+_SUMMARY = "summary.json"
+
 Path = str | PathLike[str]
 Inputs = Path | Sequence[Path]
 
@@ -72,18 +74,29 @@ class Job:
         labelled.counts.check(labeller.reader.features, self.options.max_invalid)
         return labelled
 
-    def publish(self, model: Model, labelled: Labelled | None = None, **sections: Any) -> Result:
+    def standing(self, model: Model) -> Result:
+        """The result of the earlier run whose output this job leaves as it is."""
+        with (self.output.location / _SUMMARY).open("rb") as file:
+            return Result(str(self.output.location), model, json.load(file))
+
+    def publish(
+        self,
+        model: Model,
+        labelled: Labelled | None = None,
+        compared: Sequence[Model] = (),
+        **sections: Any,
+    ) -> Result:
         """Write the model, the summary (with these further `sections`) and the report; commit."""
         staging = self.output.staging
         summary = summarise(model, labelled) | sections
         summary |= {"command": shlex.join(self.command), "timings": self.log.timings}
-        result = Result(str(self.output.location), model, summary)
+        result = Result(str(self.output.location), model, summary, tuple(compared))
         save_model(model, staging / FILE_NAME)
         if self.options.report and self.command[1] != "predict":
             with self.log.step("report"), (staging / "report.html").open("wb") as file:
                 file.write(result.report(self.options.projection).encode())
         self.log.timings["total"] = self.log.elapsed
-        with (staging / "summary.json").open("wb") as file:
+        with (staging / _SUMMARY).open("wb") as file:
             file.write(json.dumps(summary, indent=1, allow_nan=False).encode())
         self.output.commit()
         result.announce(self.log)

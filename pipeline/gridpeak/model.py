@@ -12,8 +12,9 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering, Constraints
 from gridpeak_algorithms.survey import Survey
 
+from .arrays import canonical_ids
 from .constrained import positions
-from .reader import Batch, Reader, canonical_ids
+from .reader import Batch, Reader
 from .source import Part
 from .steps.counts import RowCounts
 from .steps.label import Labeller, Verdict

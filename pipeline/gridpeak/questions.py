@@ -12,9 +12,9 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.regions import dense_regions, in_box
 
+from .arrays import NO_ID
 from .model import Digest, Model
 from .model_file import load_model
-from .reader import NO_ID
 
 Box = Mapping[str, tuple[float | None, float | None]]
 

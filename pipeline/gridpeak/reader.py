@@ -10,9 +10,8 @@ from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.jit import take_rows
 from gridpeak_algorithms.space import Space
 
+from .arrays import to_arrow, to_index, to_matrix, to_vector
 from .source import Block, Part
-
-NO_ID = -(2**63)  # stands for a null among integer ids, as "" does among text ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,18 +28,16 @@ class Batch:
     def column(self, name: str) -> pa.Array:
         """A column's values in the valid rows."""
         values = self.block.table[name]
-        return values if self.valid is None else values.take(self.valid)
+        return values if self.valid is None else values.take(to_arrow(self.valid))
 
     def expand(self, values: np.ndarray) -> pa.Array:
         """(n,) numbers of the valid rows as a column of the block, null in the other rows."""
-        n_rows, bitmap = len(self.block.table), None
-        if self.valid is not None:
-            present, full = np.zeros(n_rows, bool), np.zeros(n_rows, values.dtype)
-            present[self.valid], full[self.valid] = True, values
-            values, bitmap = full, pa.py_buffer(np.packbits(present, bitorder="little"))
-        # `pa.array` would do, but it imports pandas, which takes longer than a small job.
-        buffers = [bitmap, pa.py_buffer(np.ascontiguousarray(values))]
-        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), n_rows, buffers)
+        if self.valid is None:
+            return to_arrow(values)
+        n_rows = len(self.block.table)
+        present, full = np.zeros(n_rows, bool), np.zeros(n_rows, values.dtype)
+        present[self.valid], full[self.valid] = True, values
+        return to_arrow(full, present)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,21 +92,21 @@ class Reader:
 
     def _rows(self, table: pa.RecordBatch) -> np.ndarray:
         if not any(self.widths):
-            return _matrix(table.select(self.features), self.dtype)
+            return to_matrix(table.select(self.features), self.dtype)
         columns = np.empty((sum(width or 1 for width in self.widths), len(table)), self.dtype)
         at = 0
         for name, width in zip(self.features, self.widths, strict=True):
             if width:
                 _unpack(table[name], name, columns[at : at + width])
             else:
-                columns[at] = _vector(table[name], self.dtype)
+                columns[at] = to_vector(table[name], self.dtype)
             at += width or 1
         return columns.T
 
     def _weights(self, table: pa.RecordBatch) -> np.ndarray:
         if self.weight is None:
             return np.ones(len(table))
-        weights = _vector(table[self.weight], "float64")
+        weights = to_vector(table[self.weight], "float64")
         wrong = weights[~(np.isfinite(weights) & (weights >= 0))]
         if len(wrong):
             what = "a missing value" if np.isnan(wrong[0]) else f"the value {wrong[0]:g}"
@@ -120,41 +117,19 @@ class Reader:
         return weights
 
 
-def canonical_ids(values: pa.Array) -> pa.Array:
-    """Ids as int64 or text, so that they compare across files and can be stored in a model."""
-    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-    if pa.types.is_integer(kind) and kind != pa.uint64():
-        return values.cast(pa.int64())
-    if pa.types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType):
-        return pa.array([None if one is None else str(one) for one in values.to_pylist()], "string")
-    return values.cast(pa.string())
-
-
-def _matrix(table: pa.RecordBatch, dtype: str) -> np.ndarray:
-    """Numeric columns as a column-major matrix, with NaN for null."""
-    kind = pa.from_numpy_dtype(dtype)
-    if any(other != kind for other in table.schema.types):
-        table = table.cast(pa.schema([(name, kind) for name in table.schema.names]), safe=False)
-    return np.asarray(table.to_tensor(null_to_nan=True, row_major=False))
-
-
-def _vector(values: pa.Array, dtype: str) -> np.ndarray:
-    return _matrix(pa.RecordBatch.from_arrays([values], ["values"]), dtype)[:, 0]
-
-
 def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
     """Fill (width, n) `columns` from a column of lists. A null or empty list is a row of NaN."""
     import pyarrow.compute as pc
 
     width = len(columns)
-    lengths = np.nan_to_num(_vector(pc.list_value_length(lists), "float64"))
-    wrong = lengths[(lengths != width) & (lengths != 0)]
+    lengths = to_index(pc.list_value_length(lists))
+    wrong = lengths[(lengths != width) & (lengths > 0)]
     if len(wrong):
         raise InputError(
-            f"column {name!r} has a list of {wrong[0]:g} values where {width} are expected; "
+            f"column {name!r} has a list of {wrong[0]} values where {width} are expected; "
             "an embedding must have one length"
         )
-    rows = _vector(lists.flatten(), columns.dtype.name).reshape(-1, width)
+    rows = to_vector(lists.flatten(), columns.dtype.name).reshape(-1, width)
     if len(rows) < len(lists):
         columns[:] = np.nan
         columns[:, lengths > 0] = rows.T
@@ -162,3 +137,6 @@ def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
     step = max(64, 2**14 // width)  # Transposing is several times faster in pieces that fit L2.
     for start in range(0, len(rows), step):
         columns[:, start : start + step] = rows[start : start + step].T
+
+
+from .arrays import canonical_ids  # noqa

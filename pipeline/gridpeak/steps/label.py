@@ -14,7 +14,8 @@ from gridpeak_algorithms.cells import Cells, Ledger
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.sample import Sample, Sampler, hash_rows
 
-from ..reader import Batch, Reader, canonical_ids
+from ..arrays import canonical_ids, to_index
+from ..reader import Batch, Reader
 from ..runner import Runner
 from ..source import Part, Source
 from ..storage.labels import LabelWriter
@@ -104,7 +105,7 @@ def _output(verdict: Verdict, to: Destination) -> pa.RecordBatch:
 def _pairs(truth: pa.Array, labels: np.ndarray) -> dict[tuple[int | str, int], int]:
     coded = canonical_ids(truth).dictionary_encode()
     names = coded.dictionary.to_pylist()
-    codes = coded.indices.fill_null(-1).to_numpy().astype(np.int64)
+    codes = to_index(coded.indices)
     pairs, sizes = np.unique((codes << 32 | labels + 1)[codes >= 0], return_counts=True)
     return {
         (names[pair >> 32], (pair & 0xFFFFFFFF) - 1): size

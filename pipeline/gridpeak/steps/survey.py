@@ -13,9 +13,10 @@ from gridpeak_algorithms.sample import Sampler, hash_rows
 from gridpeak_algorithms.space import Space
 from gridpeak_algorithms.survey import Survey
 
+from ..arrays import to_arrow, to_ids
 from ..constrained import NamedRows
 from ..options import Options
-from ..reader import NO_ID, Batch, Reader, canonical_ids
+from ..reader import Batch, Reader
 from ..runner import Runner
 from ..source import Part, Source
 from .counts import RowCounts
@@ -83,8 +84,7 @@ def _survey_part(
 
 
 def _ids(batch: Batch, column: str, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
-    ids = canonical_ids(batch.column(column).take(rows if drawn is None else drawn[rows]))
-    return ids.fill_null(NO_ID if ids.type == pa.int64() else "").to_numpy(zero_copy_only=False)
+    return to_ids(batch.column(column).take(to_arrow(rows if drawn is None else drawn[rows])))
 
 
 def _merge(sample_size: int, parts: Sequence[Surveyed]) -> Surveyed:

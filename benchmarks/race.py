@@ -1,0 +1,125 @@
+"""Race gridpeak against the floor and its peers: whole processes, Parquet to Parquet.
+
+python benchmarks/race.py                        the three workloads at their usual sizes
+python benchmarks/race.py blobs:20e6 --peers dask-ml,spark
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import numpy as np
+import psutil
+import pyarrow.dataset as ds
+
+from gridpeak_algorithms.cells import Cells, summarise
+from workloads import generate
+
+HERE = Path(__file__).parent
+# For each workload: its usual rows, the k that K-means is given, and the fastest peer.
+WORKLOADS = {
+    "shapes": (20_000_000, 0, "dbscan"),
+    "blobs": (50_000_000, 32, "faiss"),
+    "embed": (10_000_000, 100, "faiss"),
+}
+_SLOWING = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def measure(command):
+    """The seconds that a command takes, and the peak of its processes' summed memory in GB."""
+    environment = {name: value for name, value in os.environ.items() if name not in _SLOWING}
+    peak, done = 0, threading.Event()
+
+    def watch():
+        nonlocal peak
+        while not done.wait(0.05):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(one.memory_info().rss for one in family))
+
+    start = time.perf_counter()
+    process = psutil.Popen(list(map(str, command)), env=environment)
+    threading.Thread(target=watch).start()
+    status = process.wait()
+    seconds = time.perf_counter() - start
+    done.set()
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return seconds, peak / 1e9
+
+
+def quality(source, output, features):
+    """ARI on the rows that are not planted noise, and inertia over that of the planted labels."""
+    from sklearn.metrics import adjusted_rand_score
+
+    rows = ds.dataset(source)
+    labels = np.empty(rows.count_rows(), np.int32)
+    for batch in ds.dataset(output).to_batches(columns=["id", "cluster"]):
+        labels[batch["id"].to_numpy()] = batch["cluster"].to_numpy()
+    truth, found, planted = np.empty_like(labels), [], []
+    for file in rows.get_fragments():
+        table = file.to_table()
+        ids = table["id"].to_numpy()
+        points, ones = np.array([table[name] for name in features]).T, np.ones(len(table))
+        truth[ids] = table["truth"].to_numpy()
+        found.append(summarise(points, ones, labels[ids]))
+        planted.append(summarise(points, ones, truth[ids]))
+    found, planted = (Cells.merge(parts) for parts in (found, planted))
+    excess = (found.weight @ found.spread) / (planted.weight @ planted.spread)
+    return adjusted_rand_score(truth[truth >= 0], labels[truth >= 0]), excess
+
+
+def race(name, n_rows, peers, options, work, repeats, seed):
+    source, output = generate(name, n_rows, work, seed), work / "output"
+    _, k, fastest = WORKLOADS[name]
+    features = [column for column in ds.dataset(source).schema.names if column.startswith("x")]
+    ours = [Path(sys.executable).with_name("gridpeak"), "run", source, output, "--quiet"]
+    ours += ["--features", ",".join(features), "--keep", "id", "--no-report"]
+    ours += options or (["--algorithm", "kmeans", "-k", k] if k else [])
+    commands = {"gridpeak": ours} | {
+        peer: [sys.executable, HERE / "peers.py", peer, source, output / "labels", k]
+        for peer in ["floor", *([fastest] if peers is None else filter(None, peers.split(",")))]
+    }
+    print(f"\n{name}, {n_rows:,} rows {' '.join(options)}\n")
+    print("| Tool | Seconds | Time / gridpeak's | Peak GB | ARI | Inertia / planted |")
+    print("|---|---|---|---|---|---|")
+    shutil.rmtree(output, ignore_errors=True)
+    measure(ours)  # warms the compile cache and the page cache
+    for tool, command in commands.items():
+        runs = []
+        for _ in range(repeats):
+            shutil.rmtree(output)
+            runs.append(measure(command))
+        seconds, peak = statistics.median(run[0] for run in runs), max(run[1] for run in runs)
+        if tool == "gridpeak":
+            base = seconds
+        scores = " |"
+        if tool != "floor":
+            ari, excess = quality(source, output / "labels", features)
+            scores = f"{ari:.3f} | " + (f"{excess:.4f}" if k else "")
+        print(f"| {tool} | {seconds:.2f} | {seconds / base:.2f} | {peak:.2f} | {scores} |")
+
+
+@click.command(help=__doc__)
+@click.argument("workloads", nargs=-1)
+@click.option("--peers", help="From peers.py, as a,b. Default: the workload's fastest.")
+@click.option("--options", default="", help="gridpeak's options, in place of the usual ones.")
+@click.option("--work", type=Path, default=HERE / "work", help="Where the data is kept.")
+@click.option("--repeats", default=3, help="Runs of each tool; the median counts.")
+@click.option("--seed", default=0, help="Seed of the data.")
+def main(workloads, peers, options, work, repeats, seed):
+    for workload in workloads or WORKLOADS:
+        name, _, size = workload.partition(":")
+        n_rows = int(float(size or WORKLOADS[name][0]))
+        race(name, n_rows, peers, options.split(), work, repeats, seed)
+
+
+if __name__ == "__main__":
+    main()
