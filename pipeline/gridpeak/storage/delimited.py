@@ -142,6 +142,8 @@ def _check_header(names: tuple[str, ...], place: str) -> None:
             f"{place} has the number {numbers[0]} where a column name belongs; start with a header "
             "that has a name for each field, and a letter in each name"
         )
+    if len(names) == 1 and re.search("[,;\t]", names[0]):
+        raise InputError(f"the rows below {place} do not split as it does; check their quotes")
     if len(set(named)) < len(named):
         twice = next(name for name in named if named.count(name) > 1)
         raise InputError(

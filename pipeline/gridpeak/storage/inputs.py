@@ -37,12 +37,15 @@ def open_input(
     conditions = [Condition.parse(text) for text in filter or ()]
     files = list_files([Location.of(one, storage_options) for one in inputs])
     keys = hive.key_schema(files)
-    files = [file for file in hive.prune(files, conditions, keys) if _is_new(file, skip or {})]
-    stamps = {file.name: file.stamp for file in files}
+    files = hive.prune(files, conditions, keys)
+    conditions = [one for one in conditions if one.column not in keys.names]
+    # A file counts as read only under the same conditions on its rows.
+    where = "".join(sorted(f" {''.join(one)}" for one in conditions))
+    files = [file for file in files if _is_new(file, where, skip or {})]
+    stamps = {file.name: file.stamp + where for file in files}
     contents = zip(files, files[0].location.each(_inspect, files) if files else [], strict=True)
     found = [(file, one) for file, one in contents if any(piece.n_rows for piece in one.pieces)]
     if found:
-        conditions = [one for one in conditions if one.column not in keys.names]
         return _source(found, keys, conditions, stamps)
     if skip:
         return Source([], pa.schema([]), 0)
@@ -74,8 +77,13 @@ def source_locations(source: Source) -> list[Location]:
     return list({file.name: file.location for file in ends}.values())
 
 
-def _is_new(file: DataFile, counted: Mapping[str, str]) -> bool:
-    if counted.get(file.name, file.stamp) != file.stamp:
+def _is_new(file: DataFile, where: str, counted: Mapping[str, str]) -> bool:
+    if counted.get(file.name) not in (None, file.stamp + where):
+        if f"{counted[file.name]} ".startswith(f"{file.stamp} "):
+            raise InputError(
+                f"the model counted {file.location} under another --filter; "
+                "repeat that filter, or name only the new files"
+            )
         raise InputError(
             f"{file.location} was rewritten after the model counted its rows; "
             "fit again with `gridpeak run`"
@@ -100,7 +108,8 @@ def _source(
     stored, doubts = columns.unify([file for file, _ in found], [one.schema for _, one in found])
     keys = pa.schema([key for key in keys if _is_only_folder(key, found)])
     schema = pa.schema([*(one for one in stored if one.name not in keys.names), *keys])
-    lacking, names = {}, set(schema.names) - set(keys.names)
+    lacking: dict[str, Location] = {}
+    names = set(schema.names) - set(keys.names)
     for file, contents in reversed(found):
         lacking |= dict.fromkeys(names.difference(contents.schema.names), file.location)
         doubts |= contents.doubts

@@ -96,4 +96,4 @@ def _repeats(numbers: pa.Array) -> bool:
         numbers.buffers()[1], f"u{numbers.type.byte_width}", numbers.offset + len(numbers)
     )
     sample = np.sort(bits[numbers.offset :: max(len(numbers) // 1024, 1)])
-    return 2 * np.count_nonzero(sample[1:] != sample[:-1]) < len(sample)
+    return 2 * int(np.count_nonzero(sample[1:] != sample[:-1])) < len(sample)

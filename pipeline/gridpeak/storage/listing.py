@@ -53,12 +53,15 @@ def is_parquet(location: Location) -> bool:
     """By its extension or else by its first bytes."""
     if _PARQUET.search(location.name):
         return True
-    return not _TEXT.search(location.name) and location.fs.cat_file(location.path, 0, 4) == b"PAR1"
+    if _TEXT.search(location.name):
+        return False
+    return location.fs.cat_file(location.path, start=0, end=4) == b"PAR1"
 
 
 def _expand(location: Location) -> list[DataFile]:
+    found: dict[str, Any] = {}
     if is_glob(location):
-        root, found = _split_glob(location)[0], {}
+        root = _split_glob(location)[0]
         for path, info in sorted(location.fs.glob(location.path, detail=True).items()):
             match, name = Location(location.fs, path), path[len(root.path) :].lstrip("/")
             if info["type"] == "directory" or (info.get("islink") and match.is_dir()):

@@ -1,6 +1,5 @@
 """Files of pairs of rows: constraints to read, and questions to write."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
@@ -47,14 +46,14 @@ def read_constraints(location: Location) -> tuple[pa.StringArray, pa.StringArray
 
 def write_pairs(file: IO[str], a: Sequence[Any], b: Sequence[Any], doubt: Sequence[float]) -> None:
     """A constraints file whose `type` is left for a person to fill in."""
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow([*_COLUMNS, "doubt"])
+    file.write("a,b,type,doubt\n")
     for first, second, value in zip(a, b, doubt, strict=True):
-        writer.writerow([_shield(str(first)), _shield(str(second)), "", f"{value:.3f}"])
+        file.write(f"{_cell(str(first))},{_cell(str(second))},,{value:.3f}\n")
 
 
-def _shield(text: str) -> str:
-    return text if _PLAIN_ID.fullmatch(text) else f"'{text}'"
+def _cell(text: str) -> str:
+    """Other ids stand between apostrophes, which `read_constraints` takes off again."""
+    return text if _PLAIN_ID.fullmatch(text) else "\"'{}'\"".format(text.replace('"', '""'))
 
 
 def _text(location: Location) -> Rows:

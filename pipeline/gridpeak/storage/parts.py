@@ -91,11 +91,14 @@ def _coalesce(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         held.append(table)
         rows, size = rows + len(table), size + table.get_total_buffer_size()
         if 4 * rows >= block_rows(size / rows):
-            yield _join(held)
+            yield from _join(held)
             held, rows, size = [], 0, 0
     if held:
-        yield _join(held)
+        yield from _join(held)
 
 
-def _join(tables: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    return tables[0] if len(tables) == 1 else pa.concat_batches(tables)
+def _join(tables: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    try:
+        return tables if len(tables) == 1 else [pa.concat_batches(tables)]
+    except pa.ArrowInvalid:  # Their dictionaries together outgrow the type of the indices.
+        return tables

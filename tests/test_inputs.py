@@ -1,0 +1,301 @@
+import datetime as dt
+import decimal
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from lake import copy, put, read
+
+from gridpeak.storage.inputs import open_input, require_columns, require_numbers
+from gridpeak.storage.location import Location
+from gridpeak_algorithms.errors import InputError
+
+
+@pytest.fixture
+def days(tmp_path):
+    for day in (1, 2, 3):
+        put(tmp_path / f"in/date=2026-01-0{day}/a.parquet", x=[10 * day, 10 * day + 1])
+    return tmp_path / "in"
+
+
+def xs(*inputs, **options):
+    return read(open_input(inputs, **options), ["x"])["x"].to_pylist()
+
+
+def round_trip(path, tmp_path):
+    copy(open_input([path]), Location.of(tmp_path / "out/labels"))
+    return tmp_path / "out/labels"
+
+
+def test_only_the_data_in_a_folder_is_read(tmp_path):
+    put(tmp_path / "a.parquet", x=[1])
+    put(tmp_path / "b_000", x=[2])
+    for name in ("_metadata", "_temporary/0/c.parquet", ".d.parquet"):
+        put(tmp_path / name, x=[99])
+    for name in ("_SUCCESS", ".a.parquet.crc", "README.md", "notes.csv"):
+        (tmp_path / name).write_text("x\n98\n")
+    assert xs(tmp_path) == xs(tmp_path / "*") == xs(tmp_path / "**") == [1, 2]
+
+
+def test_inputs_keep_their_order_and_a_file_counts_once(days, tmp_path):
+    (tmp_path / "link").symlink_to(days)
+    assert xs(days / "date=2026-01-03", days / "*/*.parquet", tmp_path / "link") == [
+        *(30, 31, 10, 11, 20, 21)
+    ]
+
+
+def test_linked_folders_are_followed_and_loops_end(days, tmp_path):
+    (days / "more").symlink_to(put(tmp_path / "elsewhere/b.parquet", x=[7]).parent)
+    (days / "loop").symlink_to(days)
+    assert xs(days) == [10, 11, 20, 21, 30, 31, 7]
+
+
+def test_brackets_in_a_real_name_are_no_glob(tmp_path):
+    put(tmp_path / "run[1]/a.parquet", x=[1])
+    assert xs(tmp_path / "run[1]") == [1]
+
+
+def test_a_relative_path_works_from_another_folder(days, monkeypatch):
+    monkeypatch.chdir(days)
+    sent = pickle.dumps(open_input(["."]))
+    monkeypatch.chdir("/")
+    assert len(read(pickle.loads(sent))) == 6
+
+
+def test_columns_are_unified_by_name(tmp_path):
+    put(tmp_path / "a.parquet", x=pa.array([1], "int32"), tag=pa.array(["a"]).dictionary_encode())
+    put(tmp_path / "b.parquet", tag=["b"], x=[2.5], extra=[True])
+    put(tmp_path / "c.parquet", x=pa.nulls(1), tag=["c"])
+    put(tmp_path / "d.parquet", x=pa.nulls(1, pa.string()), tag=["d"])
+    table = read(open_input([tmp_path]))
+    assert table.schema.field("x").type == pa.float64()
+    assert table.to_pydict() == {
+        "x": [1, 2.5, None, None],
+        "tag": list("abcd"),
+        "extra": [None, True, None, None],
+    }
+
+
+def test_a_file_that_lacks_a_column_or_has_it_as_text_is_named(tmp_path):
+    put(tmp_path / "a.parquet", x=[1], y=[2])
+    put(tmp_path / "b.parquet", x=["one"])
+    source = open_input([tmp_path])
+    with pytest.raises(InputError, match=r"b\.parquet has no column 'y'"):
+        require_columns(source, ["x", None, "y"])
+    with pytest.raises(InputError, match=r"string in .*b\.parquet"):
+        require_numbers(source, ["x"])
+
+
+def test_an_id_is_never_rounded_to_fit_another_files_type(tmp_path):
+    put(tmp_path / "a.parquet", id=[2**53 + 1])
+    put(tmp_path / "b.parquet", id=[1.0])
+    with pytest.raises(InputError, match=r"'id'.*a\.parquet"):
+        read(open_input([tmp_path]))
+
+
+@pytest.mark.parametrize(("name", "size"), [("b.parquet", 100), ("b", 100), ("b.parquet", 0)])
+def test_a_truncated_file_is_named(tmp_path, name, size):
+    (tmp_path / name).write_bytes(put(tmp_path / "a.parquet", x=[1]).read_bytes()[:size])
+    with pytest.raises(InputError, match=f"/{name}: "):
+        open_input([tmp_path])
+
+
+def test_empty_files_add_nothing_and_alone_are_an_error(tmp_path):
+    for name, n in zip("abcd", (0, 500, 0, 1), strict=True):
+        put(tmp_path / f"{name}.parquet", x=list(range(n)))
+    assert xs(tmp_path) == [*range(500), 0]
+    with pytest.raises(InputError, match="no rows"):
+        open_input([tmp_path / "[ac].parquet"])
+
+
+@pytest.mark.parametrize("name", ["nothing", "*.parquet", "."])
+def test_an_input_without_files_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="check the path"):
+        open_input([tmp_path / name])
+
+
+def test_a_delta_table_is_refused(days):
+    (days / "_delta_log").mkdir()
+    (days / "_delta_log/000.json").write_text("{}")
+    with pytest.raises(InputError, match="Delta"):
+        open_input([days])
+
+
+def test_partition_folders_are_columns_and_come_out_as_spelled(tmp_path):
+    folders = ["zip=00123/_t=a%2Fb", "zip=__HIVE_DEFAULT_PARTITION__/_t=c"]
+    for folder in folders:
+        put(tmp_path / "in" / folder / "a.parquet", x=[1])
+    table = read(open_input([tmp_path / "in"]), ["zip", "_t"])
+    assert table.to_pydict() == {"zip": [123, None], "_t": ["a/b", "c"]}
+    labels = round_trip(tmp_path / "in", tmp_path)
+    assert (
+        sorted(str(one.parent.relative_to(labels)) for one in labels.rglob("*.parquet")) == folders
+    )
+
+
+def test_a_key_stored_in_the_files_is_kept_only_if_it_says_more(tmp_path):
+    put(tmp_path / "in/city=Oslo/month=1/a.parquet", city=["Oslo"] * 2, month=["1.1", "1.2"])
+    source = open_input([tmp_path / "in"])
+    assert source.partition_keys == ("city",)
+    assert read(source).to_pydict() == {"month": ["1.1", "1.2"], "city": ["Oslo"] * 2}
+
+
+def test_pruned_partitions_are_not_opened(days):
+    (days / "date=2026-01-01/a.parquet").write_bytes(b"damaged")
+    assert xs(days, filter=["date=2026-01-02"]) == [20, 21]
+    assert xs(days, filter=["date > 2026-01-01", "x!=21"]) == [20, 30, 31]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("n>=9", [1, 2]),
+        ("n<9.5", [1]),
+        ("n!=9", [2]),
+        ("big=9007199254740993", [2]),
+        ("f=0.1", [1]),
+        ("tag='a=b'", [1]),
+        ("ok=false", [2]),
+        ("at>=2026-01-02", [2]),
+        ("at<2026-01-01T22:30:00Z", [1]),
+    ],
+)
+def test_conditions_are_typed_by_their_column(tmp_path, condition, expected):
+    times = [dt.datetime(2026, 1, 1, 22), dt.datetime(2026, 1, 1, 23), None]
+    path = put(
+        tmp_path / "a.parquet",
+        x=[1, 2, 3],
+        n=[9, 10, None],
+        big=[2**53, 2**53 + 1, None],
+        f=pa.array([0.1, 0.2, None], "float32"),
+        tag=pa.array(["a=b", "c", None]).dictionary_encode(),
+        ok=[True, False, None],
+        at=pa.array(times, pa.timestamp("us", "+01:00")),
+    )
+    assert xs(path, filter=[condition]) == expected
+
+
+@pytest.mark.parametrize(
+    "condition", ["x", "x=>1", "y=1", "x=one", "date=tomorrow", "date=2030-01-01", "x>1 and x<5"]
+)
+def test_a_bad_condition_is_refused(days, condition):
+    with pytest.raises(InputError, match="filter"):
+        open_input([days], filter=[condition])
+
+
+def test_a_file_that_changes_between_passes_is_an_error(days):
+    source = open_input([days])
+    read(source)
+    put(days / "date=2026-01-02/a.parquet", x=[5, 6, 7])
+    with pytest.raises(InputError, match=r"02/a\.parquet changed during the run"):
+        read(source)
+
+
+def test_counted_files_are_skipped_and_rewritten_ones_refused(days):
+    counted = open_input([days], filter=["date<2026-01-03"]).files
+    assert xs(days, skip=counted) == [30, 31]
+    assert not open_input([days / "date=2026-01-01"], skip=counted).parts
+    with pytest.raises(InputError, match="another --filter"):
+        open_input([days], filter=["x>10"], skip=counted)
+    put(days / "date=2026-01-01/a.parquet", x=[1])
+    with pytest.raises(InputError, match="rewritten"):
+        open_input([days], skip=counted)
+
+
+def test_row_groups_are_spread_evenly_over_parts(tmp_path):
+    source = open_input([put(tmp_path / "a.parquet", 50_000, x=np.arange(1_000_000))])
+    assert [sum(len(one.table) for one in part.blocks(["x"])) for part in source.parts] == [
+        250_000
+    ] * 4
+    assert np.array_equal(read(source)["x"], np.arange(1_000_000))
+
+
+def test_tiny_files_share_parts_and_blocks(tmp_path):
+    data = put(tmp_path / "0.parquet", x=np.arange(20)).read_bytes()
+    for number in range(1, 500):
+        (tmp_path / f"{number}.parquet").write_bytes(data)
+    source = open_input([tmp_path])
+    assert [[len(one.table) for one in part.blocks(["x"])] for part in source.parts] == [[5000]] * 2
+
+
+def test_a_huge_row_group_streams(tmp_path):
+    values = np.random.default_rng(0).random(4_000_000)
+    [part] = open_input([put(tmp_path / "a.parquet", len(values), x=values)]).parts
+    before = pa.total_allocated_bytes()
+    peak = max(pa.total_allocated_bytes() for _ in part.blocks(["x"]))
+    assert peak - before < values.nbytes / 4
+
+
+def test_carried_columns_keep_type_and_value(tmp_path):
+    columns = {
+        "id": [2**53 + 1, -(2**63)],
+        "unsigned": pa.array([2**64 - 1, 0], "uint64"),
+        "small": pa.array([None, -3], "int8"),
+        "half": np.array([1.5, 2], "float16"),
+        "price": [decimal.Decimal("1.10"), None],
+        "flag": [True, None],
+        "at": pa.array([1, 2], pa.timestamp("ns", "Europe/Oslo")),
+        "nothing": pa.nulls(2),
+        "uuid": pa.array([b"0123456789abcdef", None], pa.uuid()),
+        "vector": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
+        "a.b": [0.5, 0.25],
+        "a": [{"b": "x"}, None],
+    }
+    for name, tags in (("a", ["p", "q"]), ("b", ["r", "p"])):
+        tags = pa.DictionaryArray.from_arrays(pa.array([0, 1], "int8"), tags, ordered=True)
+        put(tmp_path / f"in/{name}.parquet", **columns, tag=tags)
+    given, written = (
+        pq.read_table(tmp_path / "in"),
+        pq.read_table(round_trip(tmp_path / "in", tmp_path)),
+    )
+    assert written.schema == given.schema
+    assert written.to_pylist() == given.to_pylist()
+
+
+def test_small_dictionaries_of_many_files_can_be_joined(tmp_path):
+    for at in range(3):
+        tags = pa.array([f"{at}-{i}" for i in range(100)]).cast(pa.dictionary("int8", "string"))
+        put(tmp_path / f"in/{at}.parquet", tag=tags)
+    written = pq.read_table(round_trip(tmp_path / "in", tmp_path))
+    assert written.to_pylist() == pq.read_table(tmp_path / "in").to_pylist()
+
+
+def test_sparks_timestamps_keep_the_year_9999(tmp_path):
+    table = pa.table({"at": [dt.datetime(9999, 12, 31)]})
+    with pq.ParquetWriter(
+        tmp_path / "a.parquet",
+        table.schema,
+        use_deprecated_int96_timestamps=True,
+        store_schema=False,
+    ) as writer:
+        writer.write(table)
+        writer.add_key_value_metadata({"org.apache.spark.version": "3.5.0"})
+    assert pq.read_table(round_trip(tmp_path / "a.parquet", tmp_path)) == table
+
+
+def test_files_of_other_writers_come_out_as_they_went_in(shared, tmp_path):
+    paths = sorted((shared / "parquet").glob("*.parquet"))
+    assert paths
+    for path in paths:
+        given, written = pq.read_table(path), pq.read_table(round_trip(path, tmp_path))
+        assert written.schema == given.schema
+        assert str(written.to_pylist()) == str(given.to_pylist())  # as text, NaN equals NaN
+
+
+def test_local_parquet_needs_no_heavy_import(days, tmp_path):
+    script = f"""
+import sys
+from gridpeak.storage import inputs, labels, output
+source = inputs.open_input([{str(days)!r}], filter=["x>10", "date<2026-01-03"])
+with output.Output({str(tmp_path / "out")!r}) as out:
+    with labels.LabelWriter(out.staging / "labels", 0) as writer:
+        for block in source.parts[0].blocks(["x", "date"]):
+            writer.write(*block)
+    out.commit()
+assert not {{"pandas", "duckdb", "pyarrow.dataset"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
