@@ -129,17 +129,26 @@ def _by_bic(rows: Cells, covariance: str, seed: int) -> Mixture:
     n, k = len(drawn), len(centres)
     family = _family(drawn, centres, covariance, n)._replace(varies=_varies(rows))
 
-    def scored(centres: np.ndarray) -> tuple[float, Mixture]:
-        mixture, likelihood = _em(drawn, _around(drawn, centres, family), family, 1e-3, 8)
-        return len(centres) * family.parameters() * np.log(n) - 2 * n * likelihood, mixture
+    def scored(start: Mixture) -> tuple[float, Mixture]:
+        mixture, likelihood = _em(drawn, start, family, 1e-3, thrift=8)
+        return len(mixture.weights) * family.parameters() * np.log(n) - 2 * n * likelihood, mixture
 
-    (lowest, best), failures = scored(centres), 0
+    (lowest, best), failures = scored(_around(drawn, centres, family)), 0
     while failures < 3 and (k := k + 1 + k // 12) <= min(_MOST, len(rows), n // 5):
-        bic, mixture = scored(kmeans.search(drawn.mean, drawn.weight, k, seed).centres)
+        start = kmeans.search(drawn.mean, drawn.weight, k, seed).centres
+        bic, mixture = scored(_around(drawn, start, family))
         failures += 1
         # A component can shrink onto a few rows and gain without limit.
         if bic < lowest and mixture.weights.min() * n >= 5:
             lowest, best, failures = bic, mixture, 0
+    # From K-means, EM can need spare components to find the right ones.
+    while len(best.weights) > len(centres):
+        kept = np.argsort(best.weights)[1:]
+        shares = best.weights[kept] / best.weights[kept].sum()
+        bic, mixture = scored(Mixture(shares, best.centres[kept], best.covariances[kept]))
+        if bic >= lowest:
+            break
+        lowest, best = bic, mixture
     return best
 
 
@@ -169,7 +178,10 @@ def _around(cells: Cells, centres: np.ndarray, family: _Family) -> Mixture:
 def _em(
     cells: Cells, mixture: Mixture, family: _Family, tolerance: float, thrift: int = 1
 ) -> tuple[Mixture, float]:
-    """The improved mixture, and the mean log-likelihood before its last step."""
+    """The improved mixture, and the mean log-likelihood before its last step.
+
+    `thrift` divides the work that may be spent before the gain falls below `tolerance`.
+    """
     k, d = mixture.centres.shape
     points, shares = cells.mean, cells.weight / cells.weight.sum()
     variance = cells.variance if cells.variance.any() else None

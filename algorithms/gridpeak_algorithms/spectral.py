@@ -72,7 +72,9 @@ def similarities(cells: Cells, reach: int) -> sparse.csr_array:
     root = np.sqrt(cells.weight / cells.weight.max()) / sparseness
     strength = similarity[rows, at] * root[rows] * root[index[rows, at]]
     graph = sparse.csr_array((strength, (rows, index[rows, at])), shape=(m, m))
-    return (graph + graph.T) / 2
+    # The rows of an unusually heavy cell are each other's neighbours, so it can stand alone.
+    excess = np.maximum(cells.weight - 2 * np.median(cells.weight), 0) / cells.weight.max()
+    return (graph + graph.T) / 2 + sparse.diags_array(excess)
 
 
 def _reach(level: Cells, k: int | None) -> int:
@@ -93,15 +95,16 @@ def _spectrum(graph: sparse.csr_array, wanted: int, seed: int) -> tuple[np.ndarr
     n = graph.shape[0]
     if min(wanted, n) == 1:
         return np.zeros(1), np.ones((n, 1))
-    laplacian = sparse.csr_array(csgraph.laplacian(graph, normed=True))
+    norm = sparse.diags_array(graph.sum(axis=1) ** -0.5)
+    walk = sparse.csr_array(norm @ graph @ norm)
+    laplacian = sparse.csr_array(sparse.eye_array(n) - walk)
     solve = partial(linalg.eigsh, k=wanted, v0=np.random.default_rng(seed).random(n))
     if n <= max(256, 4 * wanted):
         values, vectors = np.linalg.eigh(laplacian.toarray())
     elif _thin(laplacian):
         values, vectors = solve(laplacian.tocsc(), sigma=-1e-9, tol=1e-8)
-    else:  # The tolerance is relative, so the eigenvalues are moved away from 0.
-        moved = sparse.eye_array(n) - laplacian
-        values, vectors = solve(moved, which="LA", ncv=max(3 * wanted, 40), tol=1e-8)
+    else:
+        values, vectors = solve(walk, which="LA", ncv=max(3 * wanted, 40), tol=1e-8)
         values = 1 - values
     order = np.argsort(values)[:wanted]
     return values[order], vectors[:, order]
