@@ -33,7 +33,7 @@ def _compile(function: Function, fastmath: set[str] | bool) -> Function:
 
 def by_column(points: np.ndarray) -> np.ndarray:
     """(n, d) points as a contiguous (d, n) array. Free for batches, which are column-major."""
-    return np.require(points.T, requirements="CW")
+    return np.require(points.T, requirements=["C", "W"])
 
 
 def take_rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:

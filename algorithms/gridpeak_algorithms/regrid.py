@@ -66,7 +66,7 @@ def _prune(boxes: Boxes, load: np.ndarray, n: int) -> Boxes:
 
 
 def _renumbered(like: Boxes, child: np.ndarray, axis: np.ndarray, split: np.ndarray) -> Boxes:
-    child = np.where(child < 0, -np.cumsum(child < 0), child).astype(np.int32)
+    child = np.where(child < 0, -np.cumsum(child < 0, dtype=int), child).astype(np.int32)
     return Boxes(child, axis, split, like.origin, like.step, like.n_features)
 
 

@@ -133,9 +133,8 @@ class Sampler:
         self.limit = np.partition(self.hashes, self.size - 1)[self.size - 1]
         keep = self.hashes <= self.limit
         order = np.concatenate([np.flatnonzero(keep), np.flatnonzero(~keep)])
-        self.hashes, self.weight, self.count, self.slot = (
-            part.take(order) for part in (self.hashes, self.weight, self.count, self.slot)
-        )
+        self.hashes, self.weight = self.hashes[order], self.weight[order]
+        self.count, self.slot = self.count[order], self.slot[order]
         self.used, self.table = self.size, self.table[:0]
 
 

@@ -1,4 +1,4 @@
-"""Between Arrow and NumPy. Arrow's usual ways import pandas, which takes longer than a small job."""
+"""Between Arrow and NumPy. The usual ways import pandas, which takes longer than a small job."""
 
 import numpy as np
 import pyarrow as pa

@@ -107,7 +107,7 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
     else:
         model = fit_model(source, reader, options, job.runner, job.pairs())
         labeller = ModelLabeller.of(model)
-    sections = {}
+    sections: dict[str, Any] = {}
     if job.saved:
         model, sections["changes"] = inherit_ids(job.saved, model)
     if carry is None and not options.truth:

@@ -1,6 +1,7 @@
 """What every command that writes an OUTPUT shares: opening it, labelling, and publishing."""
 
 import json
+import pathlib
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ from .summary import summarise
 
 _SUMMARY = "summary.json"
 
-Path = str | PathLike[str]
+Path = str | pathlib.Path
 Inputs = Path | Sequence[Path]
 
 

@@ -51,7 +51,7 @@ def write_suggestions(model: str, n: int, output: str | None) -> None:
     from .storage.pairs import write_pairs
 
     found = suggest(model, n)
-    columns = [[one[at] for one in found] for at in range(3)]
+    columns: list[list[Any]] = [[one[at] for one in found] for at in range(3)]
     if output is None:
         write_pairs(sys.stdout, *columns)
         return
