@@ -28,6 +28,7 @@ def cli(tmp_path, monkeypatch, capsys):
     (tmp_path / "typo.toml").write_text("algoritm = 'kmeans'")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
 
     def call(line):
         monkeypatch.setattr(sys, "argv", ["gridpeak", *shlex.split(line)])

@@ -28,7 +28,7 @@ EXPECTED_FAILURES = {}
 
 
 def make(name):
-    return gridpeak.DBSCAN(1.5) if name == "DBSCAN" else getattr(gridpeak, name)()
+    return gridpeak.DBSCAN(1.5, min_samples=5) if name == "DBSCAN" else getattr(gridpeak, name)()
 
 
 @each_estimator

@@ -1,7 +1,9 @@
 """The command line. It builds its options from `options.py` and imports nothing heavy."""
 
+import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -71,7 +73,10 @@ def _callback(command: str) -> Callable[..., None]:
             if name in DECLARED and isinstance(value, tuple):  # A list option may be repeated.
                 given[name] = sum(value, ()) if value else None
         click.get_current_context().obj.update(given)
-        getattr(gridpeak, command)(**given)
+        try:
+            getattr(gridpeak, command)(**given)
+        except KeyboardInterrupt:  # click would print an empty line, which is no JSON.
+            raise click.Abort from None
 
     return call
 
@@ -83,6 +88,14 @@ for _name, (_paths, _text) in _COMMANDS.items():
     ]
     _params: list[click.Parameter] = [*_arguments, *map(_option, taken_by(_name))]
     cli.add_command(click.Command(_name, callback=_callback(_name), params=_params, help=_text))
+
+
+def _interrupt_again(fault: Any) -> None:
+    """An interrupt is swallowed if it lands in one of numba's C callbacks, so send it anew."""
+    if fault.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    else:
+        sys.__unraisablehook__(fault)
 
 
 def main() -> None:
@@ -97,6 +110,7 @@ def main() -> None:
         sys.exit(status)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
+    sys.unraisablehook = _interrupt_again
     try:
         cli.main(prog_name="gridpeak", standalone_mode=False, obj=state)
     except click.exceptions.NoArgsIsHelpError as error:

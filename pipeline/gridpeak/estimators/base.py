@@ -29,7 +29,6 @@ from .rows import FLOATS, DaskRows, MemoryRows, Rows, array_reader
 # Parameters go by scikit-learn's names; these are the ones whose option is called otherwise.
 _OPTION_OF = {
     "n_clusters": "k",
-    "n_components": "k",
     "n_neighbors": "neighbors",
     "random_state": "seed",
     "covariance_type": "covariance",
@@ -69,7 +68,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             raise InputError(f"that is a {model.algorithm} model, which {cls.__name__} cannot use")
         estimator, reader = cls(), model.digest.reader
         stored = dict(model.parameters, variant=model.algorithm.partition("-")[2] or "default")
-        for name in estimator.get_params().keys() - {"n_components"}:
+        for name in estimator.get_params():
             if _OPTION_OF.get(name, name) in stored:
                 setattr(estimator, name, stored[_OPTION_OF.get(name, name)])
         estimator.n_features_in_ = len(reader.names)

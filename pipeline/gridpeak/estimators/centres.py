@@ -9,7 +9,6 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.lloyd import assign
 
 from ..model import Model
@@ -103,7 +102,8 @@ class _Soft(Clusterer):
 class GaussianMixture(_Soft):
     """A Gaussian mixture by EM, with `weights_`, `means_` and `covariances_`.
 
-    `n_components` is scikit-learn's name for `n_clusters`. Without either, BIC chooses.
+    `n_components`, scikit-learn's name, stands in where `n_clusters` is not set. Without either,
+    BIC chooses.
     """
 
     _algorithms = ("gmm",)
@@ -140,12 +140,8 @@ class GaussianMixture(_Soft):
         return np.ones(self.model_.centres.shape[1]) if factor is None else factor
 
     def _options(self, **overrides: Any) -> Options:
-        if (
-            None not in (self.n_clusters, self.n_components)
-            and self.n_clusters != self.n_components
-        ):
-            raise InputError("n_clusters and n_components are the same thing; give one of them")
-        return super()._options(**overrides)
+        k = self.n_components if self.n_clusters is None else self.n_clusters
+        return super()._options(k=k, **overrides)
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
