@@ -19,18 +19,22 @@ def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> It
     Growing each solution from the last would hide the instability that the PC chart is to show,
     so that is done only where the fresh search ends up worse.
     """
-    level = coarsen(cells, max(_SEARCHED, 32 * ks[-1]), seed)[0]
+    level = coarsen(cells, max(_SEARCHED, 32 * max(ks, default=1)), seed)[0]
     points = np.asfortranarray(rows.mean)
 
-    def solve(clustering: Clustering) -> Solution:
-        assert clustering.rule is not None
-        return assign(points, rows.weight, clustering.rule.centres)
+    def solve(k: int, init: np.ndarray | None) -> Solution:
+        rule = kmeans.fit(level, k=k, init=init, rows=rows, seed=seed).rule
+        assert rule is not None
+        return assign(points, rows.weight, rule.centres)
 
     best = None
     for k in ks:
-        last, best = best, solve(kmeans.fit(level, k=k, rows=rows, seed=seed))
+        init = None
+        if level is not cells:  # `fit` would take the level for small data, and start many times.
+            init = kmeans.search(np.asfortranarray(level.mean), level.weight, k, seed).centres
+        last, best = best, solve(k, init)
         if last is not None and best.inertia > last.inertia:
             worst = np.argsort(-rows.weight * last.squares)[: k - len(last.centres)]
-            best = solve(kmeans.fit(rows, init=np.concatenate([last.centres, points[worst]])))
+            best = solve(k, np.concatenate([last.centres, points[worst]]))
         rule = kmeans.Centres(best.centres)
         yield Clustering(rule.labels(cells.mean), rule)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .cells import summarise
+from .ladder import kmeans_ladder
 from .registry import ALGORITHMS
 
 
@@ -38,8 +39,11 @@ class PCChart(NamedTuple):
         """Cluster (n, d) points for each k above 1 that their distinct values allow."""
         cells = summarise(points, weights, np.unique(points, axis=0, return_inverse=True)[1])
         ks = [k for k in ks if k <= len(cells)]
-        labellings = [ALGORITHMS[algorithm].fit(cells, k=k, seed=seed).labels for k in ks]
-        return cls.of(ks, labellings, cells.weight)
+        if algorithm == "kmeans":
+            fits = kmeans_ladder(cells, cells, ks, seed)
+        else:
+            fits = (ALGORITHMS[algorithm].fit(cells, k=k, seed=seed) for k in ks)
+        return cls.of(ks, [one.labels for one in fits], cells.weight)
 
     @property
     def stability(self) -> float:

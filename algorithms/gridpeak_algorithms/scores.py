@@ -15,6 +15,8 @@ from .neighbours import neighbours
 
 EXACT_ROWS = 2048  # up to here every row is scored against every other
 MOST_CLUSTERS = 10_000  # beyond this, a sample holds too few rows of each
+_SCORED = 2048  # sampled rows at a time
+_ERROR = 0.006  # the standard error of the silhouette at which those are enough
 _RIVALS = 3
 _BLOCK = 2**20  # pairs at a time
 
@@ -107,7 +109,7 @@ def davies_bouldin(clusters: Cells, rows: Draw, members: np.ndarray) -> float:
 
 
 def silhouettes(clusters: Cells, rows: Draw, members: np.ndarray) -> Silhouettes:
-    """The silhouettes of up to 2,048 of the `rows`, whose clusters are at the positions `members`.
+    """The silhouettes of enough of the `rows`, whose clusters are at the positions `members`.
 
     In a sample, a row is compared with up to 128 rows of its own cluster and of the three that
     look nearest from their exact statistics. So the cost hardly grows with the number of clusters,
@@ -119,17 +121,20 @@ def silhouettes(clusters: Cells, rows: Draw, members: np.ndarray) -> Silhouettes
     if rows.whole:
         values = silhouette_values(rows.points, members, rows.weights)
         return Silhouettes(values, members, rows.weights, True)
-    own = members[:EXACT_ROWS]
-    near, means = _nearest_clusters(clusters, rows.points[: len(own)], own)
     order = np.argsort(members, kind="stable")
     starts = np.searchsorted(members[order], np.arange(k + 1))
-    most = min(max(2048 // d, 32), 128)
-    _mean_distances(np.ascontiguousarray(rows.points), order, starts, near, most, means)
-    inside, outside = means[:, 0], means[:, 1:].min(axis=1)
-    larger = np.maximum(inside, outside)
-    defined = (larger > 0) & (clusters.count[own] > 1)
-    values = np.divide(outside - inside, larger, out=np.zeros(len(own)), where=defined)
-    return Silhouettes(values, own, rows.weights[: len(own)], False)
+    points, most = np.ascontiguousarray(rows.points), min(max(2048 // d, 32), 128)
+    values = np.zeros(0)
+    for first in range(0, n, _SCORED):
+        own = members[first : first + _SCORED]
+        near, means = _nearest_clusters(clusters, points[first : first + _SCORED], own)
+        _mean_distances(points, order, starts, first, near, most, means)
+        inside, outside = means[:, 0], means[:, 1:].min(axis=1)
+        larger = np.where(clusters.count[own] > 1, np.maximum(inside, outside), 0)
+        values = np.append(values, (outside - inside) / np.where(larger > 0, larger, np.inf))
+        if values.std() < _ERROR * np.sqrt(len(values)):
+            break
+    return Silhouettes(values, members[: len(values)], rows.weights[: len(values)], False)
 
 
 def contact(rows: Draw, members: np.ndarray) -> float:
@@ -175,18 +180,19 @@ def _mean_distances(
     points: np.ndarray,
     order: np.ndarray,
     starts: np.ndarray,
+    offset: int,
     near: np.ndarray,
     most: int,
     means: np.ndarray,
 ) -> None:
     """Each row starts at another place in a cluster's list, so that their errors cancel out."""
     for i in range(len(near)):
-        row = points[i]
+        row = points[offset + i]
         for turn in range(near.shape[1]):
             first, end = starts[near[i, turn]], starts[near[i, turn] + 1]
             at, total, seen = first + i * 7919 % max(end - first, 1), 0.0, 0
             for _ in range(min(end - first, most)):
-                if order[at] != i:
+                if order[at] != offset + i:
                     other, square = points[order[at]], 0.0
                     for j in range(len(row)):
                         square += (row[j] - other[j]) * (row[j] - other[j])

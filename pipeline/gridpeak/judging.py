@@ -59,8 +59,8 @@ class Evidence:
 
 def draw_rows(digest: Digest, n_clusters: int, seed: int) -> Draw:
     """Enough rows to judge this many clusters on."""
-    least = min(max(2**18 // digest.reader.n_dimensions, 2048), 8192)
-    size = min(max(32 * n_clusters, least), 8 * least)
+    least = min(max(2**17 // digest.reader.n_dimensions, 4096), 16_384)
+    size = min(max(32 * n_clusters, least), 4 * least)
     complete = digest.survey.sample.complete and digest.drawn == 1
     return scores.draw(digest.rows, size, seed, complete=complete)
 

@@ -20,7 +20,7 @@ from .model import Digest, Model, ModelLabeller
 from .options import Options, flag
 from .result import Result
 from .stability import feature_sets, pc_charts
-from .steps.label import Labelled, LabelPass
+from .steps.label import Labelled
 from .summary import plain
 
 _APART = 0.002  # the contact up to which gaps part the clusters
@@ -147,8 +147,4 @@ def _merit(line: dict[str, Any]) -> tuple[float, bool, float]:
 
 def _against_truth(job: Job, model: Model) -> Labelled | None:
     """With --truth, one more read of the rows, which writes nothing."""
-    if not job.options.truth:
-        return None
-    with job.log.step("truth"):
-        work = LabelPass(ModelLabeller.of(model), None, job.options.truth)
-        return work.run(job.source, job.runner)
+    return job.label(ModelLabeller.of(model), None) if job.options.truth else None

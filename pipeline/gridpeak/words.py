@@ -127,6 +127,8 @@ def remarks(summary: Summary) -> Iterator[str]:
         yield f"Chosen from the data: {', '.join(chosen)}."
     if summary["n_invalid"]:
         yield f"Left out for a missing or infinite feature: {count(summary['n_invalid'], 'row')}."
+    if summary["command"].startswith("gridpeak update") and not summary["estimated"]:
+        yield "Sizes and statistics cover the new rows only."
     yield from summary["notes"]
 
 
@@ -143,6 +145,11 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Keep only the larger clusters", "--min-cluster-size ROWS"
     if silhouette is not None and silhouette < 0.5 and algorithm in _CENTRE_BASED:
         yield "Allow clusters of any shape", "--algorithm gsdpc"
+    if algorithm == "gsdpc":
+        yield (
+            "Pick other centres from the decision graph",
+            "gridpeak recut MODEL OUTPUT --centres CELL,CELL",
+        )
     if "sweep" not in summary:
         yield "See how other numbers of clusters score", "gridpeak sweep INPUT OUTPUT"
     if "comparison" not in summary:

@@ -37,7 +37,7 @@ def cluster_map(
 
 
 def decision_graph(result: Result, ax: Any = None) -> Any:
-    """Delta against rho, with the top peaks named by the cell that `recut --centres` takes."""
+    """Delta against rho, with the top peaks named by their cells, for `recut --centres`."""
     return _draw(graphs.decision_graph(result.model), ax, "gsdpc, gsdpc-paper or dpc")
 
 
