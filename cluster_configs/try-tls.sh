@@ -33,7 +33,7 @@ add_node() {
 serve() {
     local node=$1 role=$2
     shift 2
-    ip netns exec "$node" dask "$role" "$@" --interface eth0 --protocol tls \
+    ip netns exec "$node" dask "$role" "$@" --protocol tls \
         --no-dashboard --dashboard-address 127.0.0.1:0 --tls-ca-file "$GRIDPEAK_TLS/ca.pem" \
         --tls-cert "$GRIDPEAK_TLS/$role.pem" --tls-key "$GRIDPEAK_TLS/$role.key" \
         >"$TMPDIR/$node.log" 2>&1 &
@@ -49,9 +49,9 @@ add_node scheduler 10.0.0.1
 add_node worker1 10.0.0.2
 add_node worker2 10.0.0.3
 add_node client 10.0.0.4
-serve scheduler scheduler --port 8786
-serve worker1 worker "tls://$GRIDPEAK_SCHEDULER" --nthreads 1
-serve worker2 worker "tls://$GRIDPEAK_SCHEDULER" --nthreads 1
+serve scheduler scheduler --host 10.0.0.1 --port 8786
+serve worker1 worker "tls://$GRIDPEAK_SCHEDULER" --host 10.0.0.2 --nthreads 1
+serve worker2 worker "tls://$GRIDPEAK_SCHEDULER" --host 10.0.0.3 --nthreads 1
 
 echo "== With a certificate"
 ip netns exec client gridpeak run "$@" "$TMPDIR/out" --cluster-config "$here/tls.yaml"

@@ -144,21 +144,34 @@ def test_the_kubernetes_commands_serve_both_tls_files_and_no_stranger(tmp_path, 
                 pass
 
 
-def test_the_slurm_job_script_starts_a_worker(tmp_path, monkeypatch):
-    """Stand-ins for sbatch and scancel run the rendered script on this machine."""
+def slurm(folder, monkeypatch, sbatch):
+    """The ready file on loopback, with shell scripts in the place of SLURM's commands."""
     pytest.importorskip("dask_jobqueue")
-    stand_ins = {
-        "sbatch": f'cp "$1" {tmp_path}/job; bash {tmp_path}/job >{tmp_path}/log 2>&1 & echo $!',
-        "scancel": f'echo "$1" >{tmp_path}/cancelled',  # The scheduler's close ends the worker.
-    }
-    for name, body in stand_ins.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setenv("HOME", str(tmp_path))
+    # The scheduler's close ends the worker, so scancel has only to be called.
+    for name, body in {"sbatch": sbatch, "scancel": "touch cancelled"}.items():
+        (folder / name).write_text(f"#!/bin/sh\ncd {folder}\n{body}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    monkeypatch.setenv("HOME", str(folder))
     spec = ready("slurm.yaml")
     spec["kwargs"]["scheduler_options"]["host"] = "127.0.0.1"
     spec["kwargs"]["worker_extra_args"] += ["--host", "127.0.0.1"]
+    return spec
+
+
+@pytest.mark.parametrize(
+    ("scale", "message"),
+    [(2, "no such queue"), ({"maximum": 2}, "no such queue"), (None, "it has no workers")],
+)
+def test_a_cluster_that_can_get_no_worker_is_an_error(tmp_path, monkeypatch, scale, message):
+    spec = slurm(tmp_path, monkeypatch, "echo no such queue >&2; exit 1") | {"scale": scale}
+    path = saved(tmp_path, {key: value for key, value in spec.items() if value})
+    with pytest.raises(InputError, match=message), session(cluster_config=path):
+        pass
+
+
+def test_the_slurm_job_script_starts_a_worker(tmp_path, monkeypatch):
+    spec = slurm(tmp_path, monkeypatch, 'cp "$1" job; bash job >log 2>&1 & echo $!')
     (worker,) = works_over_tls(saved(tmp_path, spec), workers=1)
     assert ended([worker])
     assert (tmp_path / "cancelled").exists()

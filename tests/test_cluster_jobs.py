@@ -15,7 +15,7 @@ import pytest
 from distributed import Client
 
 import gridpeak
-from clusters import CONFIGS, running
+from clusters import CONFIGS, running, session
 from gridpeak.runner import Runner
 
 OPTIONS = {"features": "x,y", "quiet": True, "report": False}
@@ -100,6 +100,15 @@ def test_relative_paths_work_on_two_workers_started_elsewhere(
     assert run("rows", "out", scheduler=cluster.address) == calm
 
 
+def test_a_few_parts_are_spread_over_the_workers(cluster):
+    workers = grow(cluster, 3)
+    with session(scheduler=cluster.address) as runner:
+        used = runner.fold(
+            "ask", lambda *_: {os.getpid()}, range(3), lambda sets: set().union(*sets)
+        )
+    assert used == {worker.pid for worker in workers}
+
+
 @pytest.mark.parametrize("step", STEPS)
 def test_killing_two_of_three_workers_changes_nothing(
     rows, calm, cluster, tmp_path, monkeypatch, step
@@ -163,11 +172,11 @@ def test_a_lost_scheduler_leaves_the_earlier_output_whole(rows, calm, tmp_path, 
 
 
 def test_the_job_runs_over_tls_across_network_namespaces(rows):
-    trial = "unshare --map-root-user --net --pid --mount-proc --fork ip link add b type bridge"
+    trial = "unshare --map-root-user --net --pid --mount-proc --fork ip link add br0 type bridge"
     if subprocess.run(trial, shell=True, capture_output=True).returncode:
         pytest.skip("needs Linux's user and network namespaces, and iproute2")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     command = [CONFIGS / "try-tls.sh", rows, "--features", "x,y", "--no-report"]
     done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "scheduler tls://10.0.0.1:8786 and 2 workers are ready" in done.stderr
+    assert "scheduler tls://10.0.0.1:8786 is ready; workers: 2" in done.stderr

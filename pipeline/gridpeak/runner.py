@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
@@ -22,6 +23,7 @@ class Runner:
     """Without a client, graphs run on Dask's `scheduler`: by default, the one configured.
 
     `around()` encloses each graph's run, here; `guard()` precedes each part's work, on its worker.
+    `threads()` gives those of each worker, where there may be several.
     """
 
     client: "Client | None" = None
@@ -29,6 +31,7 @@ class Runner:
     log: Log = field(default_factory=lambda: Log(quiet=True))
     around: Callable[[], AbstractContextManager[Any]] = nullcontext
     guard: Callable[[], None] | None = None
+    threads: Callable[[], Sequence[int]] = tuple
 
     def fold(
         self,
@@ -54,16 +57,29 @@ class Runner:
     def map(
         self, step: str, work: Callable[[int, Part], Any], parts: Sequence[Any]
     ) -> list["Delayed"]:
-        """A lazy `work(number, part)` for each part. `work` is one task that they all share."""
+        """A lazy `work(number, part)` for each part. `work` travels in a task that they share."""
         from dask import delayed
 
-        token = uuid4().hex
-        shared = delayed(_Shared(work, self.guard), name=f"setup-{token}", traverse=False)
+        token, shared = uuid4().hex, _Shared(work, self.guard)
+        setup = delayed(_same, name=f"setup-{token}")
+        copies = [
+            setup(shared, dask_key_name=(f"setup-{token}", copy))
+            for copy in range(self._copies(len(parts)))
+        ]
         call = delayed(_call, name=f"{step}-{token}")
         return [
-            call(shared, number, part, dask_key_name=(f"{step}-{token}", number))
-            for number, part in enumerate(parts)
+            call(copy, number, part, dask_key_name=(f"{step}-{token}", number))
+            for number, (part, copy) in enumerate(zip(parts, cycle(copies)))
         ]
+
+    def _copies(self, n_parts: int) -> int:
+        """How many setup tasks spread the parts over the workers.
+
+        Dask deals out a group of over two tasks a thread. A smaller one it leaves where its input
+        is, so then each worker needs a copy.
+        """
+        threads = self.threads()
+        return min(len(threads), n_parts) if n_parts <= 2 * sum(threads) else 1
 
     def compute(self, step: str, result: "Delayed", progress: Sequence["Delayed"] = ()) -> Any:
         """The value of `result`. On a terminal, a bar counts the tasks in `progress`."""
@@ -104,6 +120,10 @@ class _Shared:
 
     def __init__(self, work: Callable[[int, Part], Any], guard: Callable[[], None] | None) -> None:
         self.work, self.guard = work, guard
+
+
+def _same(shared: _Shared) -> _Shared:
+    return shared
 
 
 def _call(shared: _Shared, number: int, part: Part) -> Any:

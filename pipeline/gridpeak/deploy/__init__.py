@@ -98,6 +98,10 @@ def _checked_runner(
         with explained(), probe.marked():
             yield
 
+    def threads() -> list[int]:
+        with explained():
+            return list(client.nthreads().values())
+
     with explained():
         preflight(client, probe, log)
-    return Runner(client, log=log, around=around, guard=probe.guard)
+    return Runner(client, log=log, around=around, guard=probe.guard, threads=threads)

@@ -105,7 +105,7 @@ def preflight(client: Client, probe: Probe, log: Log) -> None:
             problem = f"cannot load the job ({one_line(problem)}); install the same packages there"
         if isinstance(problem, str):
             raise InputError(f"worker {worker} {problem}")
-    log.say("dask", f"{scheduler} and {len(workers)} workers are ready", workers=len(workers))
+    log.say("dask", f"{scheduler} is ready; workers: {len(workers)}", workers=len(workers))
 
 
 def _compare(node: str, name: str, found: object, probe: Probe) -> None:

@@ -12,7 +12,8 @@ from typing import Any, Self
 
 import dask
 import yaml
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, SpecCluster, Status
+from distributed.deploy import ProcessInterface
 
 from gridpeak_algorithms.errors import InputError
 
@@ -66,24 +67,45 @@ class ClusterSpec:
             yield stack.enter_context(remote_client(self.scheduler or self._start(stack)))
 
     def _start(self, stack: ExitStack) -> Any:
-        kwargs = self.kwargs
+        kwargs, name = self.kwargs, self.make.__name__
+        # An adaptive cluster starts with a worker too, which shows whether it can get any.
+        size = max(self.scale.get("minimum", 0), 1) if isinstance(self.scale, dict) else self.scale
         if self.make is LocalCluster:
             stack.enter_context(spawning())
             folder = dask.config.get("temporary-directory") or stack.enter_context(scratch())
             stack.enter_context(dask.config.set({"temporary-directory": folder}))
-            if self.scale:  # Else it would start a worker for each core before it is scaled.
-                kwargs = kwargs | {"n_workers": self.scale if isinstance(self.scale, int) else 0}
+            if size:  # Else it would start a worker for each core before it is scaled.
+                kwargs = kwargs | {"n_workers": size}
         try:
             cluster = stack.enter_context(self.make(**kwargs))
+            if isinstance(cluster, SpecCluster):
+                cluster.sync(_launch, cluster, size)
+            elif size:
+                cluster.scale(size)
         except Exception as error:  # Each library has its own errors for keywords and hosts.
-            raise InputError(f"cannot start {self.make.__name__}: {_explain(error)}") from None
-        if self.scale and getattr(cluster, "new_spec", True) is None:
-            raise InputError(f"{self.make.__name__} has fixed hosts; drop --workers and scale")
+            raise InputError(f"cannot start {name}: {_explain(error)}") from None
         if isinstance(self.scale, dict):
             cluster.adapt(**self.scale)
-        elif self.scale:
-            cluster.scale(self.scale)
         return cluster
+
+
+async def _launch(cluster: SpecCluster, size: int | None) -> None:
+    """Start or submit the workers. Left to itself, Dask would only log a job that is refused."""
+    if size and cluster.new_spec is None:
+        raise InputError("its hosts are fixed; drop --workers and scale")
+    if size:
+        cluster.scale(size)
+    if not cluster.worker_spec:
+        raise InputError("it has no workers; add --workers N, or scale to its file")
+    try:
+        await cluster
+        for worker in list(cluster.workers.values()):
+            await worker
+    except Exception:
+        for worker in cluster.workers.values():  # Else closing the cluster fails an assertion.
+            if isinstance(worker, ProcessInterface):
+                worker.status = Status.failed
+        raise
 
 
 def _check_keys(values: Any) -> None:
@@ -152,11 +174,11 @@ def _import(name: str) -> Any:
 
 
 def _explain(error: BaseException) -> str:
-    """The error in one line or, if a missing library lies at its root, what to install."""
+    """The error's root cause in one line or, if a library is missing, what to install."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ModuleNotFoundError) and cause.name:
             package = _PACKAGES.get(cause.name, cause.name.replace("_", "-"))
             return f"{cause.name} is missing; pip install '{package}'"
-        cause = cause.__context__
-    return one_line(error)
+        cause = cause.__cause__ or cause.__context__
+    return _explain(error.__cause__) if error.__cause__ else one_line(error)
