@@ -60,5 +60,10 @@ def test_shapeless_data_is_one_group(shape, d):
     assert chosen(getattr(np.random.default_rng(0), shape)(size=(1000, d))) == 1
 
 
+def test_one_heavy_row_does_not_hide_the_groups():
+    weights = np.append(1e6, np.ones(599))
+    assert len(find_groups(sample_of(blobs(600)[0], weights).cells(), 0)) == 3
+
+
 def test_a_lattice_makes_no_groups():
     assert chosen((blobs(6000)[0] / 2).round()) == 3

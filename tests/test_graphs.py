@@ -1,5 +1,7 @@
 """Spectral and hierarchical clustering."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
@@ -102,6 +104,16 @@ def test_each_eigensolver_agrees_with_scikit_learn_on_the_same_graph(n, d):
     solver = "lobpcg" if d > 2 else "arpack"
     expected = spectral_clustering(graph, n_clusters=3, eigen_solver=solver, random_state=0)
     assert adjusted_rand_score(spectral.fit(cells, k=3, neighbors=15).labels, expected) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("module", "costly"), [(spectral, "_spectrum"), (hierarchical, "dendrogram")]
+)
+def test_a_sweep_does_the_costly_half_once(module, costly):
+    cells = Cells.of_points(POINTS)
+    with patch.object(module, costly, wraps=getattr(module, costly)) as spy:
+        assert [module.fit(cells, k=k).n_clusters for k in range(2, 12)] == list(range(2, 12))
+    assert spy.call_count == 1
 
 
 def test_components_beyond_k_join_the_nearest():

@@ -81,8 +81,10 @@ MIXED_UNITS = {
     "income and age": ((POINTS * [4000, 3] + [40_000, 25]).round(), TRUTH),
     "1e5 and 0.01": (POINTS * [1e5, 0.01], TRUTH),
     "ten in a row": (in_a_row(10)[0] * [1e4, 1], in_a_row(10)[1]),
+    "a dozen rows": (POINTS[:12] * [1e5, 0.01], TRUTH[:12]),
     "with a flag": (beside(DRAWS < 0.5, POINTS * [1e5, 0.01]), TRUTH),
     "with a constant": (beside(np.ones(N), POINTS * [1e5, 0.01]), TRUTH),
+    "with a long tail": (beside(np.exp(2 * NOISE), POINTS * [1e5, 0.01]), TRUTH),
     "mostly zero and huge": (beside(np.where(DRAWS < 0.1, 1e4 * NOISE, 0)), TRUTH),
 }
 
@@ -106,6 +108,7 @@ def test_a_far_row_does_not_move_autos_factors():
 
 
 @pytest.mark.parametrize("method", ["standard", "robust", "minmax"])
+@pytest.mark.filterwarnings("ignore:Numerical issues")  # scikit-learn, on the constant column
 def test_named_methods_match_scikit_learn_on_repeated_rows(method):
     points = beside(np.full(N, 0.1))
     repeats = np.random.default_rng(0).integers(1, 4, N)

@@ -114,7 +114,10 @@ def draw_rows(cells: Cells, rng: np.random.Generator, most: int = 65_536) -> np.
 
     Each is moved within its cell and by its columns' rounding, so that neither leaves valleys.
     """
-    shares = cells.weight / cells.weight.sum()
+    each = cells.weight / cells.count
+    # A few very heavy rows would leave the others without a say.
+    shares = cells.count * np.minimum(each, np.quantile(each, 0.99, method="lower"))
+    shares /= shares.sum()
     most = min(most, max(2**21 // cells.mean.shape[1], 4096))
     n = min(round(1 / (shares**2 / cells.count).sum()), most)
     index = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)

@@ -1,5 +1,7 @@
 """Agglomerative clustering of weighted cells, cut by a number of clusters or by a distance."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from .cells import Cells
@@ -29,11 +31,9 @@ def fit(
     """
     _check(cells, k, linkage, distance)
     size = _LEAVES if cells.exact else int(np.sqrt(_WORK / (cells.mean.shape[1] + 8)))
-    size = min(max(size, 4 * (k or 0)), _LEAVES)
-    leaves, leaf = level_without(cells, fringe(cells), size, k or 1, seed)
+    leaves, leaf, matrix = _tree(cells, linkage, min(max(size, 4 * (k or 0)), _LEAVES), seed)
     if k and k > len(leaves):
         raise InputError(f"k is {k}, but the dendrogram has {len(leaves)} leaves; ask for fewer")
-    matrix = dendrogram(leaves.mean, leaves.weight, linkage)
     chosen: dict[str, float] = {}
     if distance is not None:
         k = 1 + int(np.count_nonzero(matrix[:, 2] >= distance))
@@ -42,6 +42,13 @@ def fit(
         chosen["k"] = k
     details = {"linkage": matrix, "leaf": leaf}
     return Clustering(cut(matrix, k)[leaf], details=details, chosen=chosen)
+
+
+@lru_cache(maxsize=1)  # A sweep cuts the same tree for each k.
+def _tree(cells: Cells, linkage: str, size: int, seed: int) -> tuple[Cells, np.ndarray, np.ndarray]:
+    """The leaves, the leaf of each cell, and the linkage matrix."""
+    leaves, leaf = level_without(cells, fringe(cells), size, seed)
+    return leaves, leaf, dendrogram(leaves.mean, leaves.weight, linkage)
 
 
 def _check(cells: Cells, k: int | None, linkage: str, distance: float | None) -> None:

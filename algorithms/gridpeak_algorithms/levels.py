@@ -25,13 +25,12 @@ def fringe(cells: Cells) -> np.ndarray:
 
 
 def level_without(
-    cells: Cells, aside: np.ndarray, size: int, least: int, seed: int
+    cells: Cells, aside: np.ndarray, size: int, seed: int
 ) -> tuple[Cells, np.ndarray]:
     """A level of at most `size` cells, and the (m,) index in it of each given cell.
 
-    Those under the mask `aside` shape nothing and follow the nearest, if `least` others remain.
+    Those under the mask `aside` shape nothing and follow the nearest.
     """
-    aside = aside & (len(cells) - aside.sum() >= least)
     index = np.zeros(len(cells), np.int64)
     level, index[~aside] = coarsen(cells.take(~aside), size, seed)
     index[aside] = nearest(cells.mean[aside], level.mean)[0]

@@ -12,12 +12,14 @@ _PLAINLY = 16  # the ratio of spreads that shows different units
 _ALIKE = 2  # a column within this ratio of the reference keeps its scale
 _CROWD = 16  # this many wide columns of one scale are one measurement, such as an image
 _VALLEY = 5  # a mode ends where values lie this many times further apart than is typical
+_WILD = 1000  # a value this many deviations from every mode is an error, not part of a tail
 
 
 class _Spread(NamedTuple):
     """Of one column, on the scale of a standard deviation."""
 
     within: float  # inside its modes
+    tailed: float  # the same with the modes' tails, which would otherwise outweigh other columns
     overall: float
     dense: bool  # many values, none of them in most rows: a yardstick for other columns
 
@@ -66,13 +68,12 @@ def _auto(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     widths = _width(columns)
     if np.count_nonzero(widths > widths.max() / 4) >= max(_CROWD, len(widths) / 4):
         return None
-    within, overall, dense = map(np.array, zip(*map(_spread, columns), strict=True))
+    within, spread, overall, dense = map(np.array, zip(*map(_spread, columns), strict=True))
     # Separation inflates the overall spread and sharp modes deflate the other. Units move both.
     larger = (within[:, None] > _PLAINLY * within) & (overall[:, None] > _PLAINLY * overall)
     if not larger[:, dense].any():
         return None
-    reference = np.quantile(within[dense], 0.5, method="lower")
-    spread = np.where(within > 0, within, overall)
+    reference = np.quantile(spread[dense], 0.5, method="lower")
     # Stretching a flag or a mostly constant column would make clusters of its rare values.
     change = (spread > _ALIKE * reference) | (dense & (spread < reference / _ALIKE))
     offset = np.where(change, columns[:, len(points) // 2], 0)
@@ -82,29 +83,34 @@ def _auto(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 def _width(ordered: np.ndarray) -> np.ndarray:
     """The spread of sorted values along the last axis, without the outer twentieths."""
     n = ordered.shape[-1]
-    trim = max(n // 20, n > 5)
+    trim = max(n // 20, int(n > 5))
     return (ordered[..., -1 - trim] - ordered[..., trim]) / 3.3
 
 
 def _spread(ordered: np.ndarray) -> _Spread:
     values, counts = np.unique(ordered, return_counts=True)
     if len(values) < 5:
-        return _Spread(0, values[-1] - values[0], False)
+        return _Spread(0, np.ptp(values), np.ptp(values), False)
     dense = 2 * counts.max() <= len(ordered)
     if not dense:
         counts[counts.argmax()] = 1
     overall = float(_width(np.repeat(values, counts)))
-    return _Spread(_within_modes(values, counts) or overall, overall, dense and overall > 0)
+    within, tailed = _within_modes(values, counts)
+    return _Spread(within or overall, tailed or overall, overall, dense and overall > 0)
 
 
-def _within_modes(values: np.ndarray, counts: np.ndarray) -> float:
-    """The standard deviation of the typical row's mode: a run of closely spaced values."""
+def _within_modes(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """The deviation in the typical row's mode, a run of closely spaced values; and with tails."""
     window = max(2, round(np.sqrt(len(values)) / 3))
     spans = values[window:] - values[:-window]
     close = spans <= _VALLEY * np.quantile(spans, 0.4)
     breaks = np.convolve(close, np.ones(window)) == 0
     mode = np.concatenate([[0], np.cumsum(breaks)])
     size = np.bincount(mode, counts)
-    offsets = values - (np.bincount(mode, counts * values) / size)[mode]
-    deviation = np.sqrt(np.bincount(mode, counts * offsets**2) / size)
-    return _quantiles(deviation, size * (np.bincount(mode) > 1), [0.5])[0]
+    centres = np.bincount(mode, counts * values) / size
+    deviation = np.sqrt(np.bincount(mode, counts * (values - centres[mode]) ** 2) / size)
+    within = _quantiles(deviation, size * (np.bincount(mode) > 1), [0.5])[0]
+    centres = centres[size >= min(size.max(), size.sum() / 100)]
+    nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
+    residuals = np.sort(np.repeat(abs(values - centres[nearest]), counts))[:-2]
+    return within, max(within, np.sqrt(np.mean(residuals**2, where=residuals <= _WILD * within)))

@@ -1,7 +1,7 @@
 """Spectral clustering (Ng, Jordan, Weiss) on a self-scaling graph (Zelnik-Manor, Perona)."""
 
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -24,11 +24,21 @@ _LOW = 0.02  # if the smaller is below this
 _CLEAN = 0.15  # a clean cut costs at most its eigenvalues over this
 
 
-class _Part(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Part:
     """A connected component."""
 
+    nodes: np.ndarray
     cells: Cells
     graph: sparse.csr_array
+    solved: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    def spectrum(self, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """At least `wanted` eigenpairs, in round numbers so that a sweep over k solves once."""
+        key = 1 if wanted == 1 else wanted + -wanted % _MOST, seed
+        if key not in self.solved:
+            self.solved[key] = _spectrum(self.graph, *key)
+        return self.solved[key]
 
 
 def fit(
@@ -42,17 +52,17 @@ def fit(
         raise InputError(f"neighbors must be 1 or more, not {neighbors}")
     check_k(k or 1, cells)
     size = len(cells) if cells.exact else max(_NODES, 4 * (k or 1))
-    level, node = level_without(cells, strays(cells) | overflow(cells), size, k or 1, seed)
+    level, node = _level(cells, size, seed)
+    if k and k > len(level):
+        level, node = cells, np.arange(len(cells))
     reach = neighbors or _reach(level, k)
-    graph = similarities(level, reach)
-    members = _components(graph, level.weight)
-    parts = [_Part(level.take(nodes), graph[nodes][:, nodes]) for nodes in members[:k]]
-    divisions = _by_k(parts, k, seed) if k else [_by_gaps(part, seed) for part in parts]
+    parts = _components(level, reach)
+    divisions = _by_k(parts[:k], k, seed) if k else [_by_gaps(part, seed) for part in parts]
     labels, used = np.full(len(level), -1, np.int32), 0
-    for nodes, division in zip(members, divisions, strict=False):
+    for part, division in zip(parts, divisions, strict=False):
         names, inverse = np.unique(division, return_inverse=True)
-        labels[nodes], used = used + inverse, used + len(names)
-    _attach(level.mean, labels, members[len(parts) :])
+        labels[part.nodes], used = used + inverse, used + len(names)
+    _attach(level.mean, labels, [part.nodes for part in parts[len(divisions) :]])
     chosen: dict[str, float] = {} if k else {"k": used}
     return Clustering(labels[node], chosen=chosen | ({} if neighbors else {"neighbors": reach}))
 
@@ -77,17 +87,25 @@ def similarities(cells: Cells, reach: int) -> sparse.csr_array:
     return (graph + graph.T) / 2 + sparse.diags_array(excess)
 
 
+@lru_cache(maxsize=1)  # A sweep asks for the same level and graph for each k.
+def _level(cells: Cells, size: int, seed: int) -> tuple[Cells, np.ndarray]:
+    return level_without(cells, strays(cells) | overflow(cells), size, seed)
+
+
 def _reach(level: Cells, k: int | None) -> int:
     """Ten neighbours, or fewer than a cluster has. Many single rows leave chance gaps to span."""
     usual = max(10, 3 * len(level).bit_length() - 20) if level.exact else 10
     return max(2, min(usual, len(level) // (2 * (k or 3))))
 
 
-def _components(graph: sparse.csr_array, weights: np.ndarray) -> list[np.ndarray]:
-    """The nodes of each connected component, the heaviest first."""
+@lru_cache(maxsize=1)
+def _components(level: Cells, reach: int) -> list[_Part]:
+    """The connected components of the graph, the heaviest first."""
+    graph = similarities(level, reach)
     part = csgraph.connected_components(graph, directed=False)[1]
-    parts = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
-    return [parts[p] for p in np.argsort(-np.bincount(part, weights), kind="stable")]
+    members = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
+    parts = [_Part(nodes, level.take(nodes), graph[nodes][:, nodes]) for nodes in members]
+    return [parts[p] for p in np.argsort(-np.bincount(part, level.weight), kind="stable")]
 
 
 def _spectrum(graph: sparse.csr_array, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +137,7 @@ def _thin(laplacian: sparse.csr_array) -> bool:
 
 def _by_k(parts: list[_Part], k: int, seed: int) -> list[np.ndarray]:
     """Each component gets a cluster for each of the k smallest eigenvalues that is its own."""
-    spectra = [_spectrum(part.graph, k - len(parts) + 1, seed) for part in parts]
+    spectra = [part.spectrum(k - len(parts) + 1, seed) for part in parts]
     values = np.concatenate([np.append(-np.inf, values[1:]) for values, _ in spectra])
     owner = np.repeat(np.arange(len(parts)), [len(values) for values, _ in spectra])
     shares = np.bincount(owner[np.argsort(values, kind="stable")[:k]])
@@ -136,7 +154,7 @@ def _by_gaps(part: _Part, seed: int) -> np.ndarray:
     """
     rng = np.random.default_rng(seed)
     groups = len(parted_groups(draw_rows(part.cells, rng, 4 * len(part.cells)), rng))
-    values, vectors = _spectrum(part.graph, max(_MOST, groups), seed)
+    values, vectors = part.spectrum(max(_MOST, groups), seed)
     values = np.maximum(values, 1e-12)
     jumps = 2 + np.flatnonzero((values[2:] > _GAP * values[1:-1]) & (values[1:-1] < _LOW))
     edges = part.graph.tocoo()
