@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 from arrays import atlas_of, blobs, row_labels
 from gridpeak_algorithms import dpc, gravity, gsdpc_paper, sting
 from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.decision import DecisionGraph
 from gridpeak_algorithms.errors import InputError
 
 
@@ -205,3 +206,11 @@ def test_the_decision_graph_is_given_for_the_cells_passed_in(method):
 def test_a_bad_option_is_named(method, option, value):
     with pytest.raises(InputError, match=option):
         labels_of(method, blobs(30)[0], **{option: value})
+
+
+@each(dpc, gsdpc_paper)
+def test_a_sweep_over_k_builds_one_decision_graph(method, monkeypatch):
+    cells, built, build = atlas_of(blobs(300)[0]).cells, [], DecisionGraph.of
+    monkeypatch.setattr(DecisionGraph, "of", lambda *args: built.append(1) or build(*args))
+    assert [method.fit(cells, k=k).n_clusters for k in (2, 3, 4)] == [2, 3, 4]
+    assert len(built) == 1

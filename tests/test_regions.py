@@ -92,3 +92,8 @@ def test_sting_marks_the_background_as_noise(squares):
 
 def test_sting_drops_regions_with_too_few_rows(squares):
     assert sting.fit(squares[0].cells, density=3_000, min_cluster_size=30_000).n_clusters == 1
+
+
+def test_half_the_peak_density_encloses_half_of_a_gaussian():
+    regions = dense_regions(atlas_of(blobs(150_000)[0]).cells, 50_000 / (4 * np.pi))
+    assert regions.count[:3] == pytest.approx([25_000] * 3, rel=0.05)

@@ -1,5 +1,7 @@
 """Density peaks (Rodriguez and Laio, Science 2014) on weighted cells."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.spatial.distance import pdist
 
@@ -43,7 +45,7 @@ def fit(
     chosen: dict[str, float] = {}
     if cutoff is None:
         cutoff = chosen["cutoff"] = _usual_cutoff(level)
-    graph = DecisionGraph.of(level, _density(level, kernel, cutoff))
+    graph = _graph(level, kernel, cutoff)
     centres = graph.centres(hills, k)
     if k is None:
         chosen["k"] = len(centres)
@@ -54,6 +56,7 @@ def fit(
     return Clustering(labels[parents], marks_noise=halo, details=details, chosen=chosen)
 
 
+@lru_cache(maxsize=1)
 def _usual_cutoff(cells: Cells) -> float:
     """The distance within which a row has 2% of the others, and at least a few, on average."""
     if len(cells) == 1:
@@ -65,13 +68,14 @@ def _usual_cutoff(cells: Cells) -> float:
     return float(np.quantile(pdist(some.mean), share, weights=pairs, method="inverted_cdf")) or 1.0
 
 
-def _density(cells: Cells, kernel: str, cutoff: float) -> np.ndarray:
+@lru_cache(maxsize=1)
+def _graph(cells: Cells, kernel: str, cutoff: float) -> DecisionGraph:
     rho = cells.weight.copy()
     for block, squares in pair_blocks(cells.mean):
         near = _KERNELS[kernel](squares, cutoff)
         rho[block] += near @ cells.weight[: block.stop]
         rho[: block.stop] += cells.weight[block] @ near
-    return rho
+    return DecisionGraph.of(cells, rho)
 
 
 def _border_density(graph: DecisionGraph, labels: np.ndarray, cutoff: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """GS-DPC as published (Yang Jinrui and Liu Ji, 2024): density peaks on a regular grid."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -33,15 +34,14 @@ def fit(
         raise InputError(f"divisions is {divisions}; give a number from 1 to 2**40 or leave it out")
     check_k(k or 1, cells)
     level, parents = working_level(cells, k)
-    hills = Terrain.of(level).hills
     chosen: dict[str, float] = {}
     if divisions is None:
-        divisions = chosen["divisions"] = _usual_divisions(level, hills, k or 1)
-    box = _boxes(level, divisions)
-    boxes = level.pool(box)
+        divisions = chosen["divisions"] = _usual_divisions(level, k or 1)
+    box, hills = _boxes(level, divisions)
+    graph = _graph(level, divisions)
+    boxes = graph.cells
     if k is not None and k > len(boxes):
         raise InputError(f"k is {k}, but only {len(boxes)} boxes hold rows; raise --divisions")
-    graph, hills = DecisionGraph.of(boxes, boxes.weight), _main_hill(level, box, hills)
     box = box[parents]
     centres, pinned = graph.centres(hills, k), None
     if constraints is not None:
@@ -91,12 +91,13 @@ def _enough_centres(
     return centres
 
 
-def _usual_divisions(cells: Cells, hills: np.ndarray, k: int) -> int:
+def _usual_divisions(cells: Cells, k: int) -> int:
     """The d-th root of the number of cells, raised until 2k boxes keep the hills apart."""
+    hills = Terrain.of(cells).hills
     divisions = round(len(cells) ** (1 / max(n_varying(cells), 1)))
     while divisions < _MOST_DIVISIONS // 2:
-        box = _boxes(cells, divisions)
-        outvoted = cells.weight * (_main_hill(cells, box, hills)[box] != hills)
+        box, main_hill = _boxes(cells, divisions)
+        outvoted = cells.weight * (main_hill[box] != hills)
         lost = np.bincount(hills, outvoted) / np.bincount(hills, cells.weight)
         if box.max() + 1 >= min(2 * k, len(cells)) and lost.max() <= _MIXED:
             break
@@ -104,8 +105,15 @@ def _usual_divisions(cells: Cells, hills: np.ndarray, k: int) -> int:
     return divisions
 
 
-def _boxes(cells: Cells, divisions: int) -> np.ndarray:
-    """(m,) the number of each cell's box. Far outliers fall in boxes beyond the divided range."""
+@lru_cache(maxsize=1)
+def _graph(cells: Cells, divisions: int) -> DecisionGraph:
+    boxes = cells.pool(_boxes(cells, divisions)[0])
+    return DecisionGraph.of(boxes, boxes.weight)
+
+
+@lru_cache(maxsize=8)
+def _boxes(cells: Cells, divisions: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (m,) box of each cell, and each box's hill. Far outliers do not stretch the grid."""
     first, last = np.quantile(cells.mean, [0.05, 0.95], axis=0, method="nearest")
     reach = _FENCE * (last - first).max()
     bulk = cells.mean.clip(first - reach, last + reach) == cells.mean
@@ -113,7 +121,8 @@ def _boxes(cells: Cells, divisions: int) -> np.ndarray:
     high = cells.mean.max(axis=0, where=bulk, initial=-np.inf)
     place = np.floor((cells.mean - low) / np.where(high > low, high - low, 1) * divisions)
     place[cells.mean == high] = divisions - 1
-    return np.unique(place, axis=0, return_inverse=True)[1].ravel()
+    box = np.unique(place, axis=0, return_inverse=True)[1].ravel()
+    return box, _main_hill(cells, box, Terrain.of(cells).hills)
 
 
 def _main_hill(cells: Cells, box: np.ndarray, hills: np.ndarray) -> np.ndarray:

@@ -71,10 +71,9 @@ class Layers:
     def of(cls, cells: Cells) -> Self:
         level, parents = working_level(cells)
         top, dimension = Terrain.of(level), max(n_varying(cells), 1)
-        leaf_density = top.log_density_at(cells.mean, parents, dimension)
-        return cls(
-            top, parents, dimension, top.log_density(dimension), leaf_density, top.links(_LINKS)
-        )
+        top_density = top.log_density(level.mean, np.arange(len(level)), dimension)
+        leaf_density = top.log_density(cells.mean, parents, dimension)
+        return cls(top, parents, dimension, top_density, leaf_density, top.links(_LINKS))
 
     def top_regions(self, threshold: float) -> np.ndarray:
         """The connected region of each top cell whose log density is that high, or NOISE."""

@@ -4,9 +4,8 @@ The published density methods each leave one setting to the eye. Left out, it is
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import lgamma
-from typing import Self
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -22,12 +21,15 @@ _NEIGHBOUR_CELLS = 12  # cells of many rows are steadier than rows, so fewer wil
 _LEAST_CELLS = 2048
 _LINKS = 5
 
+# A sweep fits the same cells for each k, so what does not depend on k is kept for the next call.
+_coarsen = lru_cache(maxsize=1)(coarsen)
+
 
 def working_level(cells: Cells, k: int | None = None) -> tuple[Cells, np.ndarray]:
     """As `coarsen`, to a size at which all pairs of cells can be compared and k clusters fit."""
     d = n_varying(cells)
     size = int(np.sqrt(2**28 / d)) if d > 1 else 0  # On a line, the least is already very fine.
-    return coarsen(cells, max(size, _LEAST_CELLS, 2 * (k or 0)))
+    return _coarsen(cells, max(size, _LEAST_CELLS, 2 * (k or 0)))
 
 
 def n_varying(cells: Cells) -> int:
@@ -43,22 +45,20 @@ class Terrain:
     distance: np.ndarray  # (m, size) rising
     index: np.ndarray  # (m, size)
 
-    @classmethod
-    def of(cls, cells: Cells) -> Self:
+    @staticmethod
+    @lru_cache(maxsize=1)
+    def of(cells: Cells) -> "Terrain":
         most = _NEIGHBOUR_ROWS if cells.exact else _NEIGHBOUR_CELLS
         size = np.clip(round(0.85 * np.sqrt(len(cells))), 5, most)
-        return cls(cells, *neighbours(cells.mean, cells.mean, int(size)))
+        return Terrain(cells, *neighbours(cells.mean, cells.mean, int(size)))
 
-    def log_density(self, dimension: float) -> np.ndarray:
-        """(m,) log of a neighbourhood's weight over its volume. Infinite if all rows are equal."""
-        square = (self.distance**2 + self.cells.spread[self.index]).mean(axis=1)
-        return np.log(self.cells.weight[self.index].sum(axis=1)) - _log_volume(square, dimension)
+    def log_density(self, points: np.ndarray, cell: np.ndarray, dimension: int) -> np.ndarray:
+        """(n,) log weight per unit volume at (n, d) points, in their given cells' neighbourhoods.
 
-    def log_density_at(self, points: np.ndarray, cell: np.ndarray, dimension: float) -> np.ndarray:
-        """The same for (n, d) points, each with the neighbourhood of its given cell."""
-        index, spread = self.index[cell], self.cells.spread
-        squares = (((points - self.cells.mean[j]) ** 2).sum(axis=1) + spread[j] for j in index.T)
-        square = sum(squares) / index.shape[1]
+        It is infinite if all rows are equal.
+        """
+        index = self.index[cell]
+        square = np.mean([((points - self.cells.mean[j]) ** 2).sum(axis=1) for j in index.T], 0)
         return np.log(self.cells.weight[index].sum(axis=1)) - _log_volume(square, dimension)
 
     def links(self, nearest: int) -> np.ndarray:
@@ -118,7 +118,10 @@ class Terrain:
 
     def _height(self) -> np.ndarray:
         """(m,) log density in the data's own dimension."""
-        height = self.log_density(self.dimension)
+        # The cells' own spread steadies it: in many dimensions, small cells crowd together.
+        square = (self.distance**2 + self.cells.spread[self.index]).mean(axis=1)
+        weight = self.cells.weight[self.index].sum(axis=1)
+        height = np.log(weight) - _log_volume(square, self.dimension)
         if not self.cells.exact:
             return height
         # On a coarse lattice, one heavy neighbour would fill a valley. A geometric mean keeps it.
