@@ -75,7 +75,7 @@ def test_a_malformed_box_is_an_error(squares, box):
 
 @pytest.mark.parametrize(
     ("density", "counts"),
-    [(10, [85_000]), (3_000, [60_200, 20_200]), (30_000, [60_200]), (1e6, [])],
+    [(10, [85_000]), (3_000, [60_200, 20_200]), (35_000, [60_200]), (1e6, [])],
 )
 def test_density_is_weight_per_unit_volume(squares, density, counts):
     assert dense_regions(squares[0].cells, density).count == pytest.approx(counts, rel=0.05)
