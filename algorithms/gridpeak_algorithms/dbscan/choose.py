@@ -14,8 +14,9 @@ _TAIL = 0.99  # The curve is cut here, so that a few far rows cannot flatten the
 def choose_min_samples(sample: Sample) -> float:
     """The weight of enough typical rows for the sample to show where they are dense."""
     n, d = sample.points.shape
-    k = min(max(np.sqrt(n) / 4, 2 * d, _FEWEST_NEIGHBOURS), _MOST_NEIGHBOURS / 2, n / 4)
-    return float(max(round(k / sample.rate), 1) * np.median(sample.weight))
+    k = min(max(np.sqrt(n) / 2, 2 * d, _FEWEST_NEIGHBOURS), _MOST_NEIGHBOURS / 2, n / 4)
+    weight = float(max(round(k / sample.rate), 1) * np.median(sample.weight))
+    return int(weight) if weight.is_integer() and weight < 2**53 else weight
 
 
 def choose_eps(sample: Sample, min_samples: float) -> float:

@@ -136,7 +136,7 @@ def _weigh(
     """A leaf of queries walks the tree together, near nodes first, and takes whole nodes in."""
     d = len(columns)
     for leaf in range(len(query_nodes)):
-        start, stop = np.int64(query_nodes[leaf, 0]), np.int64(query_nodes[leaf, 1])
+        start, stop = query_nodes[leaf, 0], query_nodes[leaf, 1]
         if query_nodes[leaf, 2]:
             continue
         width = _load(queries, start, stop, lanes)
@@ -148,7 +148,7 @@ def _weigh(
         while top and shared + poorest < enough:
             top -= 1
             node = stack[top]
-            child = np.int64(nodes[node, 2])
+            child = nodes[node, 2]
             if child:
                 first, nearest = top, np.inf
                 for side in range(child, child + 2):
@@ -161,7 +161,7 @@ def _weigh(
                             stack[top], stack[first] = stack[first], side
                         top, nearest = top + 1, least
                 continue
-            for row in range(np.int64(nodes[node, 0]), np.int64(nodes[node, 1])):
+            for row in range(nodes[node, 0], nodes[node, 1]):
                 _measure(columns, row, lanes, width)
                 weight = weights[row]
                 for i in range(width):
@@ -175,11 +175,10 @@ def _weigh(
 
 @strict_kernel
 def _find(parent: np.ndarray, row: int) -> int:
-    at = np.uint32(row)
-    while np.uint32(parent[at]) != at:
-        parent[at] = parent[np.uint32(parent[at])]
-        at = np.uint32(parent[at])
-    return np.int64(at)
+    while parent[np.uint64(row)] != row:
+        above = parent[np.uint64(parent[np.uint64(row)])]
+        parent[np.uint64(row)] = row = above
+    return row
 
 
 @strict_kernel
@@ -191,18 +190,40 @@ def _join(parent: np.ndarray, a: int, b: int) -> None:
 @strict_kernel
 def _is_whole(nodes: np.ndarray, node: int, parent: np.ndarray, whole: np.ndarray) -> bool:
     """Whether all the rows of a node are known to be in one group. Remembers a yes."""
-    start, stop, child = np.int64(nodes[node, 0]), np.int64(nodes[node, 1]), nodes[node, 2]
-    known = whole[node] or start == stop
-    if not known:
-        row, root = stop - 1, _find(parent, start)
-        if child:
-            known = whole[child] and whole[child + 1] and _find(parent, row) == root
-        else:
-            while row > start and _find(parent, row) == root:
-                row -= 1
-            known = row == start
-    whole[node] = known
-    return known
+    start, stop, child = nodes[node, 0], nodes[node, 1], nodes[node, 2]
+    if not whole[node] and (child == 0 or (whole[child] and whole[child + 1])):
+        row = max(start + 1, stop - 1 if child else 0)
+        while row < stop and _find(parent, row) == _find(parent, start):
+            row += 1
+        whole[node] = row >= stop
+    return whole[node]
+
+
+@strict_kernel
+def _link_leaves(
+    columns: np.ndarray,
+    nodes: np.ndarray,
+    a: int,
+    b: int,
+    limit: float,
+    parent: np.ndarray,
+    lanes: np.ndarray,
+) -> int:
+    """Join the near rows of two leaves. Returns how many distances that took."""
+    d, start, stop = len(columns), nodes[a, 0], nodes[a, 1]
+    width, work = _load(columns, start, stop, lanes), 0
+    apart = start + 1  # The rows of `a` before this one are in one group.
+    for row in range(nodes[b, 0], nodes[b, 1]):
+        root = _find(parent, start)
+        while apart < stop and _find(parent, apart) == root:
+            apart += 1
+        if apart < stop or _find(parent, row) != root:
+            _measure(columns, row, lanes, width)
+            work += width
+            for i in range(stop - start):
+                if lanes[d, i] <= limit:
+                    _join(parent, row, start + i)
+    return work
 
 
 @strict_kernel
@@ -218,7 +239,7 @@ def _link(
     stack: np.ndarray,
 ) -> int:
     """From the leaves up, join each node's two halves. Pairs already in one group are skipped."""
-    d, work = len(columns), 0
+    work = 0
     for node in range(len(nodes) - 1, -1, -1):
         child = nodes[node, 2]
         stack[0, 0], stack[0, 1] = child if child else node, child + 1 if child else node
@@ -233,18 +254,18 @@ def _link(
                 nodes[b, 2] and nodes[b, 1] - nodes[b, 0] > nodes[a, 1] - nodes[a, 0]
             ):
                 a, b = b, a  # `a` is the one to split
-            start, stop, other = np.int64(nodes[a, 0]), np.int64(nodes[a, 1]), np.int64(nodes[b, 0])
+            start, other = nodes[a, 0], nodes[b, 0]
             both = _is_whole(nodes, a, parent, whole) & _is_whole(nodes, b, parent, whole)
             if both and _find(parent, start) == _find(parent, other):
                 continue
             if greatest <= limit:
                 for side in (a, b):
-                    first = np.int64(nodes[side, 0])
+                    first = nodes[side, 0]
                     for row in range(first, first + 1 if whole[side] else nodes[side, 1]):
                         _join(parent, other, row)
                     whole[side] = True
             elif nodes[a, 2]:
-                half = np.int64(nodes[a, 2])
+                half = nodes[a, 2]
                 if whole[a]:
                     whole[half] = whole[half + 1] = True
                 nearer = _span(boxes, half + 1, boxes, b)[1] < _span(boxes, half, boxes, b)[1]
@@ -252,17 +273,7 @@ def _link(
                 stack[top, 1] = stack[top + 1, 1] = b
                 top += 2
             else:
-                width = _load(columns, start, stop, lanes)
-                for row in range(other, np.int64(nodes[b, 1])):
-                    if _is_whole(nodes, a, parent, whole) and (
-                        _find(parent, row) == _find(parent, start)
-                    ):
-                        continue
-                    _measure(columns, row, lanes, width)
-                    work += width
-                    for i in range(stop - start):
-                        if lanes[d, i] <= limit:
-                            _join(parent, row, start + i)
+                work += _link_leaves(columns, nodes, a, b, limit, parent, lanes)
         _is_whole(nodes, node, parent, whole)
     for row in range(len(parent)):
         parent[row] = parent[np.uint32(parent[row])]
@@ -305,7 +316,7 @@ def _nearest(
             if gaps[top] > best[query]:
                 continue
             node = stack[top]
-            start, child = np.int64(nodes[node, 0]), np.int64(nodes[node, 2])
+            start, child = nodes[node, 0], nodes[node, 2]
             size = nodes[node, 1] - start
             j = 0
             while j < d and boxes[node, 0, j] == boxes[node, 1, j]:

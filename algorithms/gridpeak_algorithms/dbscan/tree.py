@@ -17,7 +17,7 @@ class Tree:
     """Rows in an order where each node is a range of them. Parents come before their children."""
 
     columns: np.ndarray  # (d, n)
-    nodes: np.ndarray  # (m, 3) int32: start, stop, and the first of two children or 0 for a leaf
+    nodes: np.ndarray  # (m, 3) int64: start, stop, and the first of two children or 0 for a leaf
 
     @classmethod
     def build(cls, columns: np.ndarray, apart: int = 0) -> tuple[Self, np.ndarray]:
@@ -27,7 +27,7 @@ class Tree:
         """
         columns = np.array(columns, np.float64, order="C")
         n = columns.shape[1]
-        order, nodes = np.arange(n, dtype=np.int32), np.empty((2 * n + 3, 3), np.int32)
+        order, nodes = np.arange(n, dtype=np.int32), np.empty((2 * n + 3, 3), np.int64)
         used = _grow(columns, order, apart, nodes, np.empty((3, n + 2), np.uint32))
         return cls(columns, nodes[:used].copy()), order
 
@@ -38,7 +38,7 @@ class Tree:
         """The same tree with only the rows of an (n,) mask. Nodes may be left empty. O(n d)."""
         dropped = np.flatnonzero(~keep)
         nodes = self.nodes.copy()
-        nodes[:, :2] -= np.searchsorted(dropped, nodes[:, :2]).astype(np.int32)
+        nodes[:, :2] -= np.searchsorted(dropped, nodes[:, :2])
         return type(self)(self.columns.compress(keep, axis=1), nodes)
 
     @cached_property
@@ -60,16 +60,17 @@ def _grow(
     while top:
         top -= 1
         node = stack[top]
-        start, stop = np.int64(nodes[node, 0]), np.int64(nodes[node, 1])
+        start, stop = nodes[node, 0], nodes[node, 1]
         nodes[node, 2] = 0
         if node == 0 and apart:
             middle = apart
         elif stop - start <= LEAF_ROWS:
             continue
         else:
-            axis, cut = _cut(columns, start, stop, (stop - start) // _PROBES)
-            if axis < 0:
-                axis, cut = _cut(columns, start, stop, 1)
+            for probes in (_PROBES, stop - start):
+                axis, cut = _cut(columns, start, stop, (stop - start) // probes)
+                if axis >= 0:
+                    break
             middle = (start + stop) // 2
             if axis >= 0:
                 middle = _partition(columns, order, start, stop, axis, cut, lefts, rights)

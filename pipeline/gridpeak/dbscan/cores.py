@@ -29,7 +29,7 @@ def core_labeller(
     details = model.clustering.details
     codes = CoreCodes(cores, details["core_counts"], details["core_boxes"], details["core_eps"][0])
     codes.check()
-    return DbscanLabeller(reader, codes, details["core_clusters"], model.centres, model.ids, add)
+    return DbscanLabeller(reader, codes, details["core_clusters"], model.ids, add)
 
 
 def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.ndarray) -> None:
@@ -61,7 +61,7 @@ class CoreCodes:
         """Refuse a folder that lacks a file, before any row is read."""
         with _reading(self.folder):
             present = self.folder.files()
-        for name in map(_name, np.flatnonzero(self.counts)):
+        for name in map(_name, np.flatnonzero(self.counts).tolist()):
             if name not in present:
                 with _reading(self.folder / name):
                     raise FileNotFoundError
@@ -75,7 +75,7 @@ class CoreCodes:
     def _label(self, columns: np.ndarray) -> np.ndarray:
         queries, order = Tree.build(columns)  # In this order, one search warms the next.
         nearest = Nearest(queries.columns, self.eps)
-        for tile in np.flatnonzero(are_near(self.boxes, box_of(columns), self.eps)):
+        for tile in np.flatnonzero(are_near(self.boxes, box_of(columns), self.eps)).tolist():
             asking = rows_near(queries.columns, self.boxes[tile], self.eps)
             if len(asking):
                 cores, pieces = self._read(tile)

@@ -67,9 +67,7 @@ def fit_dbscan(
         tiles.folder.remove()
     codes = FittedCodes(layout, join.codes, spill.order)
     cluster_of = model.clustering.details["core_clusters"]
-    labeller = DbscanLabeller(
-        digest.reader, codes, cluster_of, model.centres, model.ids, options.add
-    )
+    labeller = DbscanLabeller(digest.reader, codes, cluster_of, model.ids, options.add)
     return DbscanFit(model, replace(source, parts=_numbered(source.parts)), labeller)
 
 

@@ -129,6 +129,7 @@ class Join:
         if not near.any():
             return []
         a, b = near.nonzero()
+        # Any pair is correct here, so a few axes will do to pick one.
         closest = separation(boxes[0][a, :, :8], boxes[1][b, :, :8]).argmin()
         a, b = ours[a], theirs[b]
         links = self._link_chunks(tile, a[[closest]], other, b[[closest]])

@@ -29,12 +29,11 @@ class Codes(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class DbscanLabeller:
-    """`add` may hold "core", an int8 flag, and "distance", to the mean of the row's cluster."""
+    """With "core" in `add`, each row also gets an int8 flag that says if it is a core row."""
 
     reader: Reader
     codes: Codes
     cluster_of: np.ndarray  # (pieces,) int32
-    centres: np.ndarray  # (k, d)
     ids: np.ndarray  # (k,) int32
     add: Sequence[str] = ()
 
@@ -54,18 +53,10 @@ class DbscanLabeller:
                     raise _changed()
                 held = np.concatenate([held, more])
             codes, held, seen = held[:n], held[n:], checksum_of(batch.points, seen)
-            yield Verdict(batch, id_of.take(codes >> 1), self._extras(batch.points, codes))
+            extras = {"core": (codes & 1).astype(np.int8)} if "core" in self.add else {}
+            yield Verdict(batch, id_of.take(codes >> 1), extras)
         if seen != expected or len(held) or next(ahead, None):
             raise _changed()
-
-    def _extras(self, points: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
-        extras = {}
-        if "core" in self.add:
-            extras["core"] = (codes & 1).astype(np.int8)
-        if "distance" in self.add:
-            clusters = public(self.cluster_of, codes >> 1)
-            extras["distance"] = self.reader.space.distances(points, self.centres, clusters)
-        return extras
 
 
 class NumberedPart:

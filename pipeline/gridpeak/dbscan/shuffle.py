@@ -7,7 +7,7 @@ one tile, or several where the sample misjudged it: tiles may overlap in space.
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +75,7 @@ class Layout:
         bounds = self.edges[:: len(self.runs)]
         cuts = [
             np.linspace(start, stop, -((start - stop) // most_rows), endpoint=False, dtype=np.int64)
-            for start, stop in zip(bounds[:-1], bounds[1:], strict=True)
+            for start, stop in pairwise(bounds)
         ]
         self.tile_edges = np.concatenate([*cuts, bounds[-1:]])
 

@@ -26,7 +26,7 @@ class Tiles:
         self.chunk_rows = max(spill.most_rows // _CHUNKS, 8)
         self.folder = scratch / "tiles"
         self.rows = Shelf(self.folder / "rows", np.float64, spill.width)
-        self.nodes = Shelf(self.folder / "nodes", np.int32, 3)
+        self.nodes = Shelf(self.folder / "nodes", np.int64, 3)
         self.order = Shelf(self.folder / "order", np.int32)
         self.pieces = Shelf(self.folder / "pieces", np.int32)
         self.chunks: list[np.ndarray] = []  # (chunks, 2, d) boxes for each tile, once indexed
