@@ -15,16 +15,19 @@ def kernel(function: Function) -> Function:
     Sums are never reordered, so a row's result does not depend on its place in a batch. A kernel
     may call only kernels of its own file: numba's cache does not notice changes in other files.
     """
-    return _compile(function, {"contract"})
+    return _compile(function, fastmath={"contract"})
 
 
 def strict_kernel(function: Function) -> Function:
-    """A `kernel` that fuses no multiply and add, so that it rounds exactly as NumPy does."""
-    return _compile(function, False)
+    """A `kernel` that fuses no multiply and add, so that it rounds exactly as NumPy does.
+
+    It is inlined into the kernels that call it, where a call for each row would cost too much.
+    """
+    return _compile(function, forceinline=True)
 
 
-def _compile(function: Function, fastmath: set[str] | bool) -> Function:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+def _compile(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Nowhere to write a cache: compile in each process.

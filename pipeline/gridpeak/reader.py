@@ -137,6 +137,3 @@ def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
     step = max(64, 2**14 // width)  # Transposing is several times faster in pieces that fit L2.
     for start in range(0, len(rows), step):
         columns[:, start : start + step] = rows[start : start + step].T
-
-
-from .arrays import canonical_ids  # noqa
