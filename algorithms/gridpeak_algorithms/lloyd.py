@@ -91,7 +91,7 @@ def _transfer(
     for _ in range(30):
         moved = False
         for i in range(len(points)):
-            w, old = weights[i], np.int64(labels[i])
+            w, old = weights[i], labels[i]
             if mass[old] - w <= 1e-9 * mass[old]:
                 continue
             new, lowest = old, np.inf
@@ -104,10 +104,11 @@ def _transfer(
                     new, lowest = c, cost
             if new != old:
                 moved, labels[i] = True, new
-                for c, change in ((old, -w), (new, w)):
-                    mass[c] += change
-                    for j in range(d):
-                        means[c, j] += (points[i, j] - means[c, j]) * (change / mass[c])
+                mass[old] -= w
+                mass[new] += w
+                for j in range(d):
+                    means[old, j] -= (points[i, j] - means[old, j]) * (w / mass[old])
+                    means[new, j] += (points[i, j] - means[new, j]) * (w / mass[new])
         if not moved:
             break
 
