@@ -85,9 +85,11 @@ def test_a_heavy_point_does_not_hide_the_blobs(labels_of, k):
     assert same(labels[: len(TRUTH)], TRUTH)
 
 
-def test_an_integer_weight_equals_copies(labels_of):
-    copies = labels_of(np.repeat(POINTS, REPEATS, axis=0), 5)
-    assert same(copies, np.repeat(labels_of(POINTS, 5, REPEATS), REPEATS))
+@pytest.mark.parametrize(("n", "k"), [(600, 5), (600, None), (10, None)])
+def test_an_integer_weight_equals_copies(labels_of, n, k):
+    points, repeats = POINTS[:n], REPEATS[:n]
+    copies = labels_of(np.repeat(points, repeats, axis=0), k)
+    assert same(copies, np.repeat(labels_of(points, k, repeats), repeats))
 
 
 @pytest.mark.parametrize("k", [5, None])

@@ -114,12 +114,14 @@ def draw_rows(cells: Cells, rng: np.random.Generator, most: int = 65_536) -> np.
 
     Each is moved within its cell and by its columns' rounding, so that neither leaves valleys.
     """
-    each = cells.weight / cells.count
+    # A few repeats of a row are a weight, not evidence of a cluster.
+    count = np.minimum(cells.count, 1) if cells.exact and cells.count.max() < _FEW else cells.count
+    each = cells.weight / count
     # A few very heavy rows would leave the others without a say.
-    shares = cells.count * np.minimum(each, np.quantile(each, 0.99, method="lower"))
+    shares = count * np.minimum(each, np.quantile(each, 0.99, method="lower"))
     shares /= shares.sum()
     most = min(most, max(2**21 // cells.mean.shape[1], 4096))
-    n = min(round(1 / (shares**2 / cells.count).sum()), most)
+    n = min(round(1 / (shares**2 / count).sum()), most)
     index = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
     gaps = np.diff(np.sort(cells.low[:: len(cells) // 2048 + 1], axis=0), axis=0)
     step = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
