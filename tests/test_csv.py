@@ -1,10 +1,10 @@
 import gzip
 
 import pytest
-from lake import read
 
 from gridpeak.storage.inputs import open_input, require_numbers
 from gridpeak_algorithms.errors import InputError
+from lake import read
 
 PLAIN = "id,name,x,n\n00123,Zoë,1.5,9007199254740993\n#7,NA,-2,4\n"
 VALUES = {"id": ["00123", "#7"], "name": ["Zoë", "NA"], "x": [1.5, -2], "n": [2**53 + 1, 4]}

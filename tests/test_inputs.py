@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lake import copy, put, read
 
 from gridpeak.storage.inputs import open_input, require_columns, require_numbers
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
+from lake import copy, put, read
 
 
 @pytest.fixture

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lake import content, publish, put, stage
 
 from gridpeak.storage import commit
 from gridpeak.storage.labels import LabelWriter
 from gridpeak.storage.location import Location
 from gridpeak.storage.output import Output, recover
 from gridpeak_algorithms.errors import InputError
+from lake import content, publish, put, stage
 
 
 @pytest.fixture(autouse=True)

@@ -3,15 +3,13 @@ import random
 
 import pyarrow as pa
 import pytest
-from lake import put
 
 from gridpeak.storage import pairs
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
+from lake import put
 
-TEXT = (
-    "Type,a,b,note\nmust-link,9007199254740993,00123,x\n,5,6,unanswered\nCannot Link, 7 ,NA,\n"
-).encode()
+TEXT = b"Type,a,b,note\nmust-link,9007199254740993,00123,x\n,5,6,unanswered\nCannot Link, 7 ,NA,\n"
 
 
 def load(path, data=None):

@@ -4,7 +4,6 @@ import traceback
 
 import numpy as np
 import pytest
-from lake import content, copy, publish, put, read, stage
 from moto.server import ThreadedMotoServer
 
 import gridpeak
@@ -13,6 +12,7 @@ from gridpeak.storage.inputs import open_input
 from gridpeak.storage.location import Location, redact
 from gridpeak.storage.output import Output, recover
 from gridpeak_algorithms.errors import InputError
+from lake import content, copy, publish, put, read, stage
 
 KEY, SECRET = "dummy-key-id", "dummy/secret+value"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from .location import Location
 
 NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
 _HEAD = 2**20  # bytes that the dialect is detected from
-_BLOCK = 4 * 2**20  # bytes parsed at once, and so the longest line
+_BLOCK = 2 * 2**20  # bytes parsed at once, and so the longest line
 # Comments are off, or a row whose id starts with "#" would vanish. Faulty lines are left for
 # the reader to name.
 _SNIFF = """SELECT Delimiter, SkipRows, len(Columns) FROM sniff_csv(
@@ -122,10 +122,15 @@ def _parse(location: Location, dialect: Dialect) -> Iterator[tuple[np.ndarray, l
 
 
 @contextmanager
-def _opened(location: Location) -> Iterator[IO[bytes]]:
-    with location.errors("read"), location.open(compression="infer") as file:
+def _opened(location: Location) -> Iterator[pa.NativeFile]:
+    # Arrow reads ahead on a thread of its own, which aborts the process if it holds a Python
+    # file at exit. So a remote file is copied, and Arrow closes the file when it is done.
+    with location.errors("read"), tempfile.TemporaryDirectory() as folder:
+        path = location.path if location.is_local else f"{folder}/{location.name}"
+        if not location.is_local:
+            location.fs.get_file(location.path, path)
         try:
-            yield file
+            yield pa.input_stream(path)
         except (UnicodeDecodeError, pa.ArrowInvalid) as error:
             if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
                 raise InputError(

@@ -14,7 +14,7 @@ from gridpeak_algorithms.errors import InputError
 from .location import Location, stamp
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
-_TEXT = re.compile(r"\.(csv|tsv|tab)(\.gz|\.bz2|\.xz)?$", re.I)
+_TEXT = re.compile(r"\.(csv|tsv|tab)(\.gz|\.bz2|\.zst)?$", re.I)
 _TABLE_LOG = re.compile(r"(^|/)(_delta_log|\.hoodie)/|(^|/)metadata/[^/]*\.metadata\.json$")
 
 
@@ -74,7 +74,8 @@ def _expand(location: Location) -> list[DataFile]:
     elif info["type"] == "directory":
         root, found = location, _walk(location)
     else:
-        return [_describe(location, info, not is_parquet(location), _keys(location.parent, ""))]
+        keys = _keys(str(location).rpartition("/")[0], "")
+        return [_describe(location, info, not is_parquet(location), keys)]
     if files := _choose(root, found):
         return files
     raise InputError(f"the input {location} has no Parquet or CSV files; check the path")
@@ -95,7 +96,7 @@ def _choose(root: Location, found: dict[str, Any]) -> list[DataFile]:
     skipped = {name for name, is_data in zip(others, data, strict=True) if not is_data}
     parquet = [name for name in names if name not in skipped]
     return [
-        _describe(root / name, found[name], not parquet, _keys(root, name))
+        _describe(root / name, found[name], not parquet, _keys(str(root), name))
         for name in parquet or filter(_TEXT.search, names)
     ]
 
@@ -138,9 +139,9 @@ def _split_glob(pattern: Location) -> tuple[Location, str]:
     return Location(pattern.fs, folder or "/"), pattern.path[len(folder) + 1 :]
 
 
-def _keys(root: Location, name: str) -> dict[str, str]:
+def _keys(root: str, name: str) -> dict[str, str]:
     """The key=value folders below the root, and those that the root's own path ends in."""
-    above = root.path.rstrip("/").split("/")
+    above = root.rstrip("/").split("/")
     start = max((at + 1 for at, folder in enumerate(above) if "=" not in folder), default=0)
     pairs = (folder.partition("=") for folder in [*above[start:], *name.split("/")[:-1]])
     return {key: value for key, equals, value in pairs if key and equals}

@@ -30,7 +30,7 @@ class Location:
         """The location of a URL, or of a local path, which is made absolute."""
         if isinstance(url, cls):
             return url
-        text = str(url)
+        text = os.fspath(url) if isinstance(url, os.PathLike) else str(url)
         if not text:
             raise InputError("a path is empty; name a file, a folder or a URL")
         if "://" not in text:

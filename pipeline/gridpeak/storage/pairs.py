@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from gridpeak_algorithms.errors import InputError
 
-from ..reader import canonical_ids
+from ..arrays import canonical_ids
 from . import delimited
 from .listing import is_parquet
 from .location import Location
@@ -69,7 +69,7 @@ def _text(location: Location) -> Rows:
 
 def _parquet(location: Location) -> Rows:
     with location.open() as file:
-        reader, start = pq.ParquetFile(file), 1
+        reader, start = pq.ParquetFile(file, pre_buffer=False), 1
         stored = reader.schema_arrow.names
         names = [stored[at] for at in _find_columns(stored, location)]
         _check_count(reader.metadata.num_rows, location)
