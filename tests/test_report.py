@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from arrays import blobs
 from matplotlib.figure import Figure
-from results import job
 
 import gridpeak
+from arrays import blobs
 from gridpeak import plots
 from gridpeak.fitting import assemble, cluster
 from gridpeak.log import Log
@@ -23,6 +22,7 @@ from gridpeak.plots.palette import Palette
 from gridpeak.summary import summarise
 from gridpeak_algorithms.clustering import Clustering
 from gridpeak_algorithms.registry import ALGORITHMS
+from results import job
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:gridpeak\\.")
 
@@ -177,6 +177,14 @@ def test_tsne_keeps_the_clusters_apart(swept):
     distances = np.linalg.norm(scene.places[:, None] - scene.places, axis=2)
     assert scene.x.label == "t-SNE 1"
     assert np.all(ids[np.argsort(distances)[:, 1]] == ids)
+
+
+@pytest.mark.parametrize("n", [300, 200_000])
+def test_a_much_repeated_row_is_on_the_map(tmp_path, n):
+    points = np.vstack([blobs(n)[0], np.full((n // 2, 2), 400)])
+    result = job("fit", tmp_path, points, algorithm="kmeans", k=2, max_cells=512, report=False)
+    names = plots.cluster_map(result, Figure().subplots()).texts
+    assert (400, 400) in [name.xy for name in names]
 
 
 def test_a_map_across_the_date_line_is_not_torn(tmp_path):

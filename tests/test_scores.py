@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from arrays import blobs
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
+from arrays import blobs
 from gridpeak_algorithms import scores
 from gridpeak_algorithms.agreement import agreement
 from gridpeak_algorithms.cells import Cells, summarise

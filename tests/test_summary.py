@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from arrays import blobs
-from results import job, labels_of
 from sklearn import metrics
 
 import gridpeak
+from arrays import blobs
 from gridpeak.log import Log
 from gridpeak.steps.label import Labelled
 from gridpeak.summary import summarise
 from gridpeak_algorithms.cells import Cells
+from results import job, labels_of
 
 
 @pytest.fixture(scope="module")
@@ -79,13 +79,15 @@ def test_whole_weights_score_like_copies(tmp_path):
 
 
 def test_estimates_are_marked_and_add_up_to_the_valid_rows(tmp_path):
-    points = blobs(9001)[0]
+    points, truth = blobs(9001)
     points[:7, 1] = np.nan
     summary = job("fit", tmp_path, points, algorithm="kmeans", k=3, sample=0.3).summary
     assert summary["estimated"]
     assert summary["invalid_by_feature"] == {"x1": 7}
     assert sum(cluster["size"] for cluster in summary["clusters"]) == 8994
     assert summary["scores"]["inertia"] == pytest.approx(2 * 8994, rel=0.1)
+    exact = metrics.calinski_harabasz_score(points[7:], truth[7:])
+    assert summary["scores"]["calinski_harabasz"] == pytest.approx(exact, rel=0.1)
 
 
 def test_undefined_scores_are_null(tmp_path):

@@ -2,18 +2,18 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from arrays import blobs
-from results import job
 from sklearn import metrics
 from sklearn.datasets import make_circles
 
 import gridpeak
+from arrays import blobs
 from gridpeak.runner import Runner
 from gridpeak_algorithms import kmeans
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.ladder import kmeans_ladder
 from gridpeak_algorithms.lloyd import Solution, assign
 from gridpeak_algorithms.pc_chart import PCChart
+from results import job
 
 BALLS = ((0, 0), (8, 0.5), (16, 0), (24, 0.5))
 

@@ -26,6 +26,7 @@ class Draw(NamedTuple):
 
     points: np.ndarray  # (n, d)
     weights: np.ndarray  # (n,)
+    index: np.ndarray  # (n,) the cell that each was drawn from
     whole: bool  # whether these are all the rows
 
 
@@ -54,14 +55,14 @@ def draw(cells: Cells, size: int, seed: int, *, complete: bool) -> Draw:
     rng, total = np.random.default_rng(seed), int(cells.count.sum())
     if total <= EXACT_ROWS and cells.exact:
         index = rng.permutation(np.repeat(np.arange(len(cells)), cells.count))
-        return Draw(cells.mean[index], (cells.weight / cells.count)[index], complete)
+        return Draw(cells.mean[index], (cells.weight / cells.count)[index], index, complete)
     n, passed = min(size, total), np.cumsum(cells.weight)
     index = np.searchsorted(passed, (rng.permutation(n) + 0.5) / n * passed[-1])
     points = cells.mean[index]
     if cells.low is not cells.high:
         points += np.sqrt(12 * cells.variance[index]) * (rng.random(points.shape) - 0.5)
         points = points.clip(cells.low[index], cells.high[index])
-    return Draw(points, np.ones(n), False)
+    return Draw(points, np.ones(n), index, False)
 
 
 def inertia(clusters: Cells, centres: np.ndarray) -> float:
@@ -132,7 +133,8 @@ def silhouettes(clusters: Cells, rows: Draw, members: np.ndarray) -> Silhouettes
         inside, outside = means[:, 0], means[:, 1:].min(axis=1)
         larger = np.where(clusters.count[own] > 1, np.maximum(inside, outside), 0)
         values = np.append(values, (outside - inside) / np.where(larger > 0, larger, np.inf))
-        if values.std() < _ERROR * np.sqrt(len(values)):
+        each_seen = len(values) >= 16 * k or k > 512  # so that each cluster has a score of its own
+        if each_seen and values.std() < _ERROR * np.sqrt(len(values)):
             break
     return Silhouettes(values, members[: len(values)], rows.weights[: len(values)], False)
 
@@ -140,12 +142,15 @@ def silhouettes(clusters: Cells, rows: Draw, members: np.ndarray) -> Silhouettes
 def contact(rows: Draw, members: np.ndarray) -> float:
     """The share of a row's five nearest neighbours that lie in other clusters, on average.
 
-    It is 0 where gaps part the clusters, whatever their shapes. Up to 2,048 rows are used.
+    It is 0 where gaps part the clusters, whatever their shapes. Of up to 2,048 rows, the sparsest
+    fifth is passed over, as any border must cross the background somewhere.
     """
     points, own = rows.points[:EXACT_ROWS], members[:EXACT_ROWS]
     if len(np.unique(own)) < 2:
         return np.nan
-    return float(np.mean(own[neighbours(points, points, 6)[1][:, 1:]] != own[:, None]))
+    distances, near = neighbours(points, points, 6)
+    dense = distances[:, -1] <= np.quantile(distances[:, -1], 0.8)
+    return float(np.mean(own[near[dense, 1:]] != own[dense, None]))
 
 
 def _nearest_clusters(

@@ -1,7 +1,7 @@
 """A model's scores, from its clusters' statistics and a seeded draw of the rows."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -28,14 +28,16 @@ class Evidence:
     @classmethod
     def of(cls, model: Model, labelled: Labelled | None = None, rows: Draw | None = None) -> Self:
         """`rows` spares drawing again for each of several models of one digest."""
-        clusters = labelled.clusters if labelled else model.clusters
+        clusters = clusters_of(model, labelled)
         clusters = clusters.take((clusters.key != NOISE) & (clusters.weight > 0))
+        known = None  # the labels that the pass gave its sample, which for DBSCAN no cell can tell
         if labelled and len(sample := labelled.sample):
-            rows = scores.draw(sample.cells(), len(sample), 0, complete=sample.complete)
+            rows = scores.draw(sample.cells(), 4 * len(sample), 0, complete=sample.complete)
+            known = sample.ids
         rows = rows or draw_rows(model.digest, len(clusters), model.parameters.get("seed", 0))
-        ids = model.labels_of(rows.points)
+        ids = model.labels_of(rows.points) if known is None else known[rows.index]
         kept = np.isin(ids, clusters.key)
-        rows = Draw(rows.points[kept], rows.weights[kept], rows.whole)
+        rows = Draw(rows.points[kept], rows.weights[kept], rows.index[kept], rows.whole)
         return cls(model, clusters, rows, np.searchsorted(clusters.key, ids[kept]))
 
     @cached_property
@@ -57,12 +59,24 @@ class Evidence:
         }
 
 
+def clusters_of(model: Model, labelled: Labelled | None) -> Cells:
+    """The label pass's clusters, or the fit's with their counts scaled up to all valid rows."""
+    if labelled:
+        return labelled.clusters
+    counts, passed = model.digest.counts, np.cumsum(model.clusters.count)
+    passed = np.rint(passed * ((counts.n_rows - counts.n_invalid) / passed[-1])).astype(np.int64)
+    return replace(model.clusters, count=np.diff(passed, prepend=0))
+
+
 def draw_rows(digest: Digest, n_clusters: int, seed: int) -> Draw:
     """Enough rows to judge this many clusters on."""
     least = min(max(2**17 // digest.reader.n_dimensions, 4096), 16_384)
     size = min(max(32 * n_clusters, least), 4 * least)
-    complete = digest.survey.sample.complete and digest.drawn == 1
-    return scores.draw(digest.rows, size, seed, complete=complete)
+    sample = digest.survey.sample
+    # Any head of a representative sample is one too, and far less to copy.
+    head_will_do = digest.survey.representative and not sample.complete
+    rows = sample.head(size).cells() if head_will_do else digest.rows
+    return scores.draw(rows, size, seed, complete=sample.complete and digest.drawn == 1)
 
 
 def truth_scores(contingency: Counter[tuple[int | str, int]]) -> dict[str, float]:

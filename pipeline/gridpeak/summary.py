@@ -10,7 +10,7 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.space import Space
 
 from . import __version__
-from .judging import Evidence, truth_scores
+from .judging import Evidence, clusters_of, truth_scores
 from .model import Model
 from .options import LENGTHS
 from .steps.label import Labelled
@@ -25,14 +25,13 @@ def summarise(model: Model, labelled: Labelled | None) -> dict[str, Any]:
     """Exact figures where there was a label pass, else estimates from the fit."""
     digest, reader = model.digest, model.digest.reader
     counts = labelled.counts if labelled else digest.counts
-    found = labelled.clusters if labelled else model.clusters
-    sizes = _apportion(found.count, counts.n_rows - counts.n_invalid)
+    found = clusters_of(model, labelled)
     real = np.flatnonzero(found.key != NOISE)
-    listed = real[np.argsort(-sizes[real], kind="stable")[:LISTED_CLUSTERS]]
+    listed = real[np.argsort(-found.count[real], kind="stable")[:LISTED_CLUSTERS]]
     with np.errstate(over="ignore", invalid="ignore"):
         evidence = Evidence.of(model, labelled)
         scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
-        clusters = _describe(found.take(listed), sizes[listed], reader.space, evidence)
+        clusters = _describe(found.take(listed), reader.space, evidence)
     return {
         "format_version": FORMAT_VERSION,
         "gridpeak_version": __version__,
@@ -42,7 +41,7 @@ def summarise(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         "estimated": labelled is None,
         "n_rows": int(counts.n_rows),
         "n_invalid": int(counts.n_invalid),
-        "n_noise": int(sizes[found.key == NOISE].sum()),
+        "n_noise": int(found.count[found.key == NOISE].sum()),
         "n_clusters": len(model.ids),
         "n_cells": len(digest.atlas.cells),
         "smallest_visible_cluster": digest.smallest_visible,
@@ -79,21 +78,13 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _apportion(counts: np.ndarray, total: int) -> np.ndarray:
-    """Whole numbers in proportion to `counts` that add up to `total`."""
-    passed = np.rint(np.cumsum(counts) * (total / max(counts.sum(), 1))).astype(np.int64)
-    return np.diff(passed, prepend=0)
-
-
-def _describe(
-    clusters: Cells, sizes: np.ndarray, space: Space, evidence: Evidence
-) -> list[dict[str, Any]]:
+def _describe(clusters: Cells, space: Space, evidence: Evidence) -> list[dict[str, Any]]:
     centres = space.project(clusters.mean)
     deviation = np.sqrt(clusters.variance) / (1 if space.factor is None else space.factor)
     squares = (deviation**2 + (clusters.mean - centres) ** 2).sum(axis=1)
     columns = {
         "id": clusters.key,
-        "size": sizes,
+        "size": clusters.count,
         "weight": clusters.weight,
         "radius": space.from_straight(np.sqrt(squares)),
         "silhouette": _silhouettes(clusters.key, evidence),

@@ -179,11 +179,11 @@ def traits(clusters: Sequence[Mapping[str, Any]], names: Sequence[str], metric: 
     varies = spread > 1e-12 * abs(centres[0])
     apart = np.divide(offsets, spread, out=np.zeros(offsets.shape), where=varies)
     texts = []
-    for centre, gaps in zip(centres, apart, strict=True):
+    for cluster, centre, gaps in zip(clusters, centres, apart, strict=True):
         notable = [j for j in np.argsort(-abs(gaps), kind="stable")[:3] if abs(gaps[j]) > _NOTABLE]
         parts = [
             f"{'high' if gaps[j] > 0 else 'low'} {names[j]} ({number(centre[j], spread[j])})"
             for j in notable
         ]
-        texts.append(", ".join(parts) or "centred near the average")
+        texts.append(", ".join(parts) or f"near the average ({place(cluster, metric)})")
     return texts

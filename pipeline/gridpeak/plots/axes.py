@@ -20,7 +20,8 @@ def draw(chart: Chart, ax: Any = None) -> Any:
         ax = plt.subplots(layout="constrained")[1]
     x, y = chart.x, chart.y
     if chart.picture is not None:
-        ax.imshow(chart.picture, extent=(x.low, x.high, y.low, y.high), aspect="auto")
+        pixels, colours = chart.picture
+        ax.imshow(colours[pixels], extent=(x.low, x.high, y.low, y.high), aspect="auto")
     for turn, (kind, paths, colour, size, opacity) in enumerate(chart.marks):
         style: Any = {"color": colour, "alpha": opacity, "zorder": 1 + turn / len(chart.marks)}
         if kind == "dots":

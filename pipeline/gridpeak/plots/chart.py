@@ -58,6 +58,13 @@ class Label(NamedTuple):
     text: str
 
 
+class Picture(NamedTuple):
+    """An image that fills the frame."""
+
+    pixels: np.ndarray  # (height, width) bytes that index the colours, top row first
+    colours: np.ndarray  # (c, 4) bytes: red, green, blue and opacity
+
+
 @dataclass(frozen=True, eq=False)
 class Chart:
     title: str
@@ -65,7 +72,7 @@ class Chart:
     y: Axis
     marks: Sequence[Mark] = ()
     labels: Sequence[Label] = ()  # the most important first
-    picture: np.ndarray | None = None  # (height, width, 4) bytes that fill the frame, top first
+    picture: Picture | None = None
     aspect: float = 0.7  # the frame's height over its width
 
     def fitting_labels(self, width: float, taken: Sequence[Label] = ()) -> list[Label]:

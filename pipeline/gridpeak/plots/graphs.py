@@ -8,7 +8,7 @@ import numpy as np
 from ..judging import Evidence
 from ..model import Model
 from .chart import ACCENT, FAINT, INK, Axis, Chart, Label, Mark
-from .palette import COLOURS, Palette
+from .palette import Palette, dots
 
 _CLOUD = 1500  # ordinary cells in the decision graph
 _PEAKS = 300
@@ -37,8 +37,7 @@ def decision_graph(model: Model) -> Chart | None:
     cloud = np.union1d(cloud, [*peaks, *np.argsort(-up)[:_PEAKS]])
     hues = Palette(model).hues(model.cell_labels[centres])
     marks = [Mark("dots", [places[cloud]], FAINT, 3, 0.7)]
-    size = 9 if len(centres) < 50 else 5
-    marks += [Mark("dots", [places[centres[hues == h]]], COLOURS[h], size) for h in np.unique(hues)]
+    marks += dots(places[centres], hues, 9 if len(centres) < 50 else 5)
     named = peaks[: min(len(centres) + 5, 40)]
     return Chart("Decision graph", x, y, marks, [Label(across[c], up[c], str(c)) for c in named])
 
@@ -87,7 +86,8 @@ def silhouettes(model: Model) -> Chart | None:
         return None
     mass = np.bincount(members, weights) / weights.sum()
     marks, labels, left = [], [], 0.0
-    for member in np.argsort(-mass, kind="stable")[: min(_PROFILES, np.count_nonzero(mass))]:
+    seen = np.flatnonzero(mass)
+    for member in seen[np.argsort(-evidence.clusters.weight[seen], kind="stable")[:_PROFILES]]:
         profile = np.quantile(values[members == member], np.linspace(1, 0, 33))
         along, cluster = left + np.linspace(0, mass[member], 33), evidence.clusters.key[member]
         outline = np.column_stack([[left, *along, along[-1]], [0, *profile, 0]])

@@ -8,14 +8,15 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.projection import in_view, principal_plane, tsne_plane
 
-from ..model import Model
+from ..model import Digest, Model
 from ..reader import Reader
-from .chart import Axis, Chart, Label, Mark
-from .palette import COLOURS, Palette
+from .chart import Axis, Chart, Label, Mark, Picture
+from .palette import COLOURS, Palette, dots
 
 _DOTS = 5000  # more rows become a density picture
 _TSNE_ROWS = 2000
 _PIXELS = 800
+_SHADES = 12
 _LABELLED = 120
 
 
@@ -35,13 +36,13 @@ class Scene(NamedTuple):
     def of(cls, model: Model, projection: str = "pca") -> Self:
         if projection not in ("pca", "tsne"):
             raise InputError(f"unknown projection {projection!r}; use pca or tsne")
-        reader, sample = model.digest.reader, model.digest.survey.sample
+        reader = model.digest.reader
         method = {1: "histogram", 2: "features"}.get(len(reader.names), projection)
-        method = "pca" if method == "tsne" and len(sample) < 5 else method
         most = max(min(2**21 // reader.n_dimensions, 65_536), _TSNE_ROWS)
-        sample = sample.head(_TSNE_ROWS if method == "tsne" else most)
-        shown = in_view(sample.points)
-        points, weights = sample.points[shown], sample.weight[shown]
+        points, weights = _rows(model.digest, _TSNE_ROWS if method == "tsne" else most)
+        shown = in_view(points) | _heavy(weights)
+        points, weights = points[shown], weights[shown]
+        method = "pca" if method == "tsne" and len(points) < 5 else method
         places, names, units = _lay_out(points, weights, reader, method)
         x, y = (Axis.around(name, along) for name, along in zip(names, places.T, strict=True))
         if reader.space.metric == "geo":
@@ -50,19 +51,33 @@ class Scene(NamedTuple):
             y = y._replace(ticks={})
         aspect = (y.high - y.low) * units[1] / ((x.high - x.low) * units[0])
         aspect = aspect if 0.3 < aspect < 1.5 else 0.6
-        return cls(points, weights, places, x, y, aspect, method, len(sample) - len(points))
+        return cls(points, weights, places, x, y, aspect, method, len(shown) - len(points))
 
 
 def cluster_map(model: Model, scene: Scene, title: str = "Cluster map") -> Chart:
     ids = model.labels_of(scene.points)
-    hues, marks, picture = Palette(model).hues(ids), [], None
+    hues, picture = Palette(model).hues(ids), None
+    marks: list[Mark] = []
     if len(ids) > _DOTS:
         picture = _density(scene, hues)
     else:
-        size = float(np.clip(110 / np.sqrt(len(ids)), 2.5, 8))
-        for hue in np.unique(hues)[::-1]:
-            marks.append(Mark("dots", [scene.places[hues == hue]], COLOURS[hue], size, 0.85))
+        marks = dots(scene.places, hues, float(np.clip(110 / np.sqrt(len(ids)), 2.5, 8)))
+    heavy = _heavy(scene.weights)
+    marks += dots(scene.places[heavy], hues[heavy], 11)
     return Chart(title, scene.x, scene.y, marks, _names(scene, ids), picture, scene.aspect)
+
+
+def _rows(digest: Digest, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points and weights of the sample, and of any heavy cells, whose rows it may well miss."""
+    sample, cells = digest.survey.sample.head(most), digest.atlas.cells
+    heavy = _heavy(cells.weight) & (not sample.complete)
+    weights = cells.weight[heavy] * (sample.weight.sum() / cells.weight.sum())
+    points = np.concatenate([sample.points, cells.mean[heavy]], dtype=sample.points.dtype)
+    return points, np.append(sample.weight, weights)
+
+
+def _heavy(weights: np.ndarray) -> np.ndarray:
+    return weights > max(0.01 * weights.sum(), 8 * np.median(weights))
 
 
 def _lay_out(
@@ -96,7 +111,7 @@ def _heap(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.column_stack([values, heights * np.random.default_rng(0).random(len(values))])
 
 
-def _density(scene: Scene, hues: np.ndarray) -> np.ndarray:
+def _density(scene: Scene, hues: np.ndarray) -> Picture:
     """Each pixel in the colour of a cluster that has rows there, stronger where they are many."""
     width = round(_PIXELS / max(scene.aspect, 1))
     height = round(width * scene.aspect)
@@ -110,10 +125,10 @@ def _density(scene: Scene, hues: np.ndarray) -> np.ndarray:
     top = np.zeros(width * height, np.uint8)
     for drawn in (hues == len(COLOURS) - 1, hues < len(COLOURS) - 1):  # Noise goes underneath.
         top[pixels[drawn]] = hues[drawn, None]
-    colours = np.array([[*bytes.fromhex(colour[1:]), 0] for colour in COLOURS], np.uint8)
-    picture = colours[top]
-    picture[:, 3] = np.where(level > 0, 255 - 16 * np.round(11 * (1 - shade)), 0)
-    return picture.reshape(height, width, 4)
+    opacities = np.r_[0, np.linspace(80, 255, _SHADES - 1)]
+    colours = [[*bytes.fromhex(colour[1:]), one] for colour in COLOURS for one in opacities]
+    codes = top * _SHADES + np.ceil(shade * (_SHADES - 1)).astype(np.uint8)
+    return Picture(codes.reshape(height, width), np.array(colours, np.uint8))
 
 
 def _names(scene: Scene, ids: np.ndarray) -> list[Label]:

@@ -6,6 +6,7 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.projection import principal_plane
 
 from ..model import Model
+from .chart import Mark
 
 COLOURS = (
     *("#332288", "#CC6677", "#117733", "#88CCEE", "#882255"),
@@ -40,3 +41,11 @@ class Palette:
 
     def colour(self, cluster: int) -> str:
         return COLOURS[self.hues(np.asarray(cluster))]
+
+
+def dots(places: np.ndarray, hues: np.ndarray, size: float) -> list[Mark]:
+    """(n, 2) places in their colours, with noise underneath."""
+    return [
+        Mark("dots", [places[hues == hue]], COLOURS[hue], size, 0.85)
+        for hue in np.unique(hues)[::-1]
+    ]

@@ -24,7 +24,7 @@ def scores(summary: Summary) -> Table:
     found = summary["scores"]
     texts = {name: score(name, found[name]) for name in _MEANINGS if name in found}
     if found["silhouette_se"]:
-        texts["silhouette"] += f" ± {found['silhouette_se']:.3f}"
+        texts["silhouette"] += f" ± {found['silhouette_se']:.1g}"
     rows = [[SCORES[name], text, _MEANINGS[name]] for name, text in texts.items()]
     return [["score", "value", "meaning"], *rows]
 

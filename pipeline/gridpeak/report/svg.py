@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..plots.chart import Axis, Chart, Mark
+from ..plots.chart import Axis, Chart, Mark, Picture
 
 _PHONE, _DESKTOP = 270, 640  # widths of a frame in pixels
 
@@ -58,9 +58,10 @@ def _path(chart: Chart, mark: Mark) -> str:
     return "".join(pieces)
 
 
-def _png(picture: np.ndarray) -> str:
+def _png(picture: Picture) -> str:
     from PIL import Image
 
-    file = io.BytesIO()
-    Image.fromarray(picture).save(file, "PNG", compress_level=3)
+    image, file = Image.fromarray(picture.pixels), io.BytesIO()
+    image.putpalette(picture.colours.tobytes(), "RGBA")
+    image.save(file, "PNG")
     return "data:image/png;base64," + b64encode(file.getvalue()).decode()
