@@ -7,8 +7,7 @@ import numpy as np
 
 from .anchors import Anchors
 from .boxes import Boxes
-from .cells import Cells, Tally, summarise
-from .jit import take_rows
+from .cells import Cells, Ledger, Tally, summarise
 from .nearest import squared_distances
 from .sample import Sample
 
@@ -83,25 +82,18 @@ class Summary:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self.cores = Tally(*grid.centre.shape)
-        self.strays: list[Cells] = []
+        self.ledger = Ledger(*grid.centre.shape)
 
     def add(self, points: np.ndarray, weights: np.ndarray) -> Self:
         """Count (n, d) points. Rows without weight are passed over."""
         keys = self.grid.keys(points)
         if not weights.all():
             keys[weights == 0] = -1
-        self.cores.add(points, weights, keys)
-        rows = np.flatnonzero(keys >= self.grid.size)
-        if len(rows):
-            self.strays.append(summarise(take_rows(points, rows), weights[rows], keys[rows]))
-        if sum(map(len, self.strays[1:])) > self.grid.size:
-            self.strays = [Cells.merge(self.strays)]
+        self.ledger.add(points, weights, keys)
         return self
 
     def cells(self) -> Cells:
-        cores = self.cores.cells()
-        return Cells.merge([cores, *self.strays]) if self.strays else cores
+        return self.ledger.cells()
 
 
 def sample_cells(grid: Grid, sample: Sample) -> Cells:

@@ -1,0 +1,49 @@
+"""Which cells are noise: a sparse background if there is one, and else only far outliers."""
+
+import numpy as np
+
+from .landscape import Landscape
+
+_FAR = 6.0  # the depth at which a cell is noise in any case
+_BINS = 8  # to one unit of depth
+_WINDOW = 6  # bins
+_LEVELLING = 0.5  # A Gaussian's rows fall to 0.37 with each unit of depth. Background's do not.
+
+
+def depths(land: Landscape, labels: np.ndarray) -> np.ndarray:
+    """(m,) how far each cell's log density lies below the upper quartile of its cluster's rows."""
+    level, count = land.own_level, land.cells.count
+    order, rows = np.lexsort((level, labels)), np.bincount(labels, count)
+    quartile = np.searchsorted(np.cumsum(count[order]), np.cumsum(rows) - rows / 4)
+    return (level[order[quartile]][labels] - level) * min(land.dimension, 3)
+
+
+def is_noise(land: Landscape, depth: np.ndarray, vouched: np.ndarray) -> np.ndarray:
+    """(m,) bool. `vouched` has the cell of each row that is known to belong to a cluster.
+
+    If such rows are about as common in the background as other rows are, it is not noise.
+    """
+    noise, count = depth > _floor(land, depth), land.cells.count
+    if noise[vouched].sum() > max(5, len(vouched) * count[noise].sum() / count.sum() / 2):
+        return depth > _FAR
+    return noise
+
+
+def _floor(land: Landscape, depth: np.ndarray) -> float:
+    """The depth at which the number of rows, having fallen steeply, most clearly levels off."""
+    # Depths part of the way to the neighbours fill the gaps that a lattice leaves.
+    near = land.near[:, :4]
+    ways = np.linspace(0.1, 0.5, near.shape[1])
+    between = depth[:, None] + ways * (depth[near] - depth[:, None])
+    size = int(_FAR + 2) * _BINS
+    bins = np.clip(between * _BINS + _WINDOW / 2, 0, size).astype(np.int64).ravel()
+    rows, cells = (
+        np.convolve(np.bincount(bins, weights, size + 1)[:size], np.ones(_WINDOW), "valid")
+        / near.shape[1]
+        for weights in (np.repeat(land.cells.count, near.shape[1]), None)
+    )
+    here = np.arange(_BINS, int(_FAR) * _BINS)
+    error = np.sqrt(1 / (cells[here] + 0.1) + 1 / (cells[here + _BINS] + 0.1))
+    kept = (rows[here + _BINS] + 0.5) / (rows[here] + 0.5) * np.exp(-2 * error)
+    kept[rows[here] > rows.max() / 5] = 0
+    return here[kept.argmax()] / _BINS if kept.max() > _LEVELLING else _FAR

@@ -1,0 +1,97 @@
+"""Where the borders between clusters lie: labels spread along the flow, and the strongest wins."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import kernel
+from .landscape import Landscape
+
+_KEPT = 3  # labels that a cell keeps track of
+_STEPS = 5
+_ROUNDS = 8
+
+
+class Shares(NamedTuple):
+    """The clusters in which a short walk from each cell ends, the likeliest first."""
+
+    cluster: np.ndarray  # (m, 3)
+    share: np.ndarray  # (m, 3) summing to 1
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.cluster[:, 0]
+
+    @property
+    def lead(self) -> np.ndarray:
+        """(m,) from 0 on a border to 1 deep inside a cluster."""
+        return self.share[:, 0] - self.share[:, 1]
+
+
+def settle(land: Landscape, labels: np.ndarray, fixed: np.ndarray) -> Shares:
+    """Move the borders of (m,) labels to where the least flow crosses. O(e).
+
+    The cells in `fixed` keep their labels.
+    """
+    free = np.ones(len(land), bool)
+    free[fixed] = False
+    for _ in range(_ROUNDS):
+        cluster, share = np.repeat(labels[:, None], _KEPT, axis=1), np.zeros((len(land), _KEPT))
+        share[:, 0] = 1
+        for _ in range(_STEPS):
+            before, cluster, share = (cluster, share), cluster.copy(), share.copy()
+            _step(*land.adjacency, land.volume, free, *before, cluster, share)
+        # Left alone, a large cluster would wear a small one away.
+        share /= np.sqrt(np.bincount(labels, np.sqrt(land.volume)))[cluster]
+        order = np.argsort(-share, axis=1, kind="stable")
+        cluster, share = (np.take_along_axis(part, order, axis=1) for part in (cluster, share))
+        moved, labels = np.count_nonzero(labels != cluster[:, 0]), cluster[:, 0]
+        if moved <= len(land) / 500:
+            break
+    return Shares(cluster, share / share.sum(axis=1, keepdims=True))
+
+
+@kernel
+def _step(
+    start: np.ndarray,
+    target: np.ndarray,
+    flow: np.ndarray,
+    volume: np.ndarray,
+    free: np.ndarray,
+    cluster: np.ndarray,
+    share: np.ndarray,
+    new_cluster: np.ndarray,
+    new_share: np.ndarray,
+) -> None:
+    """Each free cell near a border takes the mean of its neighbours' shares, by flow."""
+    total, seen = np.zeros(len(free)), np.zeros(len(free), np.int64)
+    pure = np.zeros(len(free), np.int32)
+    for i in range(len(free)):
+        pure[i] = cluster[i, 0] if share[i, 0] > 0.999 else -1 - i
+    for i in range(len(free)):
+        mixed = False
+        for e in range(start[i], start[i + 1]):
+            mixed |= pure[np.uint32(target[e])] != pure[i]
+        if not (mixed and free[i]):
+            continue
+        n, stays = 0, volume[i]
+        for e in range(start[i], start[i + 1] + 1):
+            j, rate = (target[e], flow[e]) if e < start[i + 1] else (i, max(stays, 0.0))
+            stays -= rate
+            rate /= volume[i]
+            for t in range(_KEPT):
+                part, label = rate * share[j, t], cluster[j, t]
+                if part > 0:
+                    if total[label] == 0:
+                        seen[n] = label
+                        n += 1
+                    total[label] += part
+        for t in range(_KEPT):
+            best = seen[0]
+            for s in range(n):
+                if total[seen[s]] > total[best]:
+                    best = seen[s]
+            new_cluster[i, t], new_share[i, t] = best, total[best]
+            total[best] = 0
+        for s in range(n):
+            total[seen[s]] = 0

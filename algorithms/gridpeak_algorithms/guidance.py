@@ -1,0 +1,108 @@
+"""How constraints shape GS-DPC: they vote on which peaks merge, then hold the borders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import borders, peaks
+from .borders import Shares
+from .clustering import Constraints
+from .constraints import groups, resolve
+from .errors import InputError
+from .landscape import Landscape, Links
+from .peaks import Regions
+
+_VOTES = (2.0, 30.0)  # the log odds of one constraint: a hint, or more than any gap
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """Constraints on a landscape, with the `k`, `least` and `keep` of `peaks.merge`."""
+
+    land: Landscape
+    constraints: Constraints
+    k: int
+    least: int
+    keep: np.ndarray
+
+    def shape(self, plain: Regions) -> Regions:
+        """Of the `plain` regions and those that votes give, the ones that break the least.
+
+        A row on a border may just be on its wrong side, so its constraints count for less.
+        """
+        group, cell = groups(self.constraints), self.constraints.cell
+        first = np.unique(group, return_index=True)[1][group]
+        must = np.column_stack([first, np.arange(len(cell))])[first != np.arange(len(cell))]
+        ends = cell[np.concatenate([must, self.constraints.cannot])].T
+        joins = np.arange(ends.shape[1]) < len(must)
+        shares = borders.settle(self.land, plain.labels, plain.peaks)
+        trust = np.maximum(shares.lead[ends].prod(axis=0), 0.05)
+
+        def fault(labels: np.ndarray) -> float:
+            broken = (labels[ends[0]] == labels[ends[1]]) != joins
+            return trust[broken].sum() + 0.3 * abs(labels.max() + 1 - len(plain.peaks))
+
+        best, lowest = plain, fault(shares.labels)
+        voted = self._voted(plain, ends, np.where(joins, trust, -trust))
+        while lowest > 0.3 and (regions := next(voted, None)):
+            found = fault(borders.settle(self.land, regions.labels, regions.peaks).labels)
+            if found < lowest - 0.1:
+                best, lowest = regions, found
+        return best
+
+    def pin(self, shares: Shares, centres: np.ndarray) -> tuple[Shares, np.ndarray]:
+        """The (c,) labels of the constrained rows, and the shares with borders drawn round them."""
+        cell, cells = self.constraints.cell, self.land.cells
+        # One row does not speak for a cell of many different rows.
+        speaks = (cells.spread == 0) | (2 * np.bincount(cell, minlength=len(cells)) > cells.count)
+        speaks[centres] = False
+        held = speaks[cell]
+        pinned, labels = self._resolve(shares, centres), shares.labels.copy()
+        held &= pinned < len(centres)
+        labels[cell[held]] = pinned[held]
+        return borders.settle(self.land, labels, np.concatenate([centres, cell[held]])), pinned
+
+    def _voted(self, plain: Regions, ends: np.ndarray, vote: np.ndarray) -> Iterator[Regions]:
+        """Cannot-links vote from the start. Must-links wait until the basins have grown into
+        pieces, or each would join only two small basins and leave their clusters apart."""
+        land, k = self.land, self.k
+        if not k:
+            yield peaks.merge(land, self._links(ends, vote * _VOTES[-1]), plain, k, self.least)
+        parts, basin = vote < 0, peaks.basins(land, self.keep).peak
+        together = ends[:, parts & (basin[ends[0]] == basin[ends[1]])]
+        start = peaks.basins(land, np.union1d(self.keep, together), 2 * k)
+        for odds in _VOTES:
+            every = self._links(ends, vote * odds)
+            parting = self._links(ends[:, parts], vote[parts] * odds)
+            for n_pieces in (2 * k + 1, 4 * k + 2, 8 * k + 4) if k else (0,):
+                pieces = peaks.merge(land, parting, start, n_pieces, self.least, self.keep)
+                yield peaks.merge(land, every, pieces, k, self.least, self.keep)
+
+    def _links(self, ends: np.ndarray, vote: np.ndarray) -> Links:
+        return self.land.links.plus(ends, self.land.level[ends].min(axis=0) - 3, vote)
+
+    def _resolve(self, shares: Shares, centres: np.ndarray) -> np.ndarray:
+        """With no k, rows that fit in no cluster get new ones."""
+        cell, points = self.constraints.cell, self.land.points
+        away = np.column_stack([np.linalg.norm(points - points[c], axis=1)[cell] for c in centres])
+        likely = np.zeros(away.shape)
+        np.add.at(likely, (np.arange(len(cell))[:, None], shares.cluster[cell]), shares.share[cell])
+        costs = away / away.max(axis=1, keepdims=True, initial=1e-300) - np.log(likely + 0.01)
+        return pinned_labels(self.constraints, costs, may_add=not self.k)
+
+
+def pinned_labels(constraints: Constraints, costs: np.ndarray, may_add: bool) -> np.ndarray:
+    """As `resolve`, but it may add as many labels as the cannot-links need."""
+    groups(constraints)  # No number of labels mends a contradiction.
+    k, spare = costs.shape[1], 0
+    while True:
+        dearer = np.broadcast_to(costs.max(initial=0) + 10 + np.arange(spare), (len(costs), spare))
+        try:
+            labels = resolve(constraints, np.hstack([costs, dearer]))
+        except InputError:
+            if not may_add:
+                raise
+            spare = 2 * spare + 1
+        else:
+            return np.searchsorted(np.union1d(np.arange(k), labels), labels)
