@@ -23,9 +23,6 @@ each_estimator = pytest.mark.parametrize("name", estimators.__all__)
 POINTS, TRUTH = blobs(600)
 FRAME = pd.DataFrame(POINTS, columns=["x", "y"], index=np.arange(600)[::-1] % 250)
 
-COUNTS_ROWS = "a weight is not w copies here: trust in a peak comes from the number of rows"
-EXPECTED_FAILURES = {}
-
 
 def make(name):
     return gridpeak.DBSCAN(1.5, min_samples=5) if name == "DBSCAN" else getattr(gridpeak, name)()
@@ -34,8 +31,7 @@ def make(name):
 @each_estimator
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks_pass(name):
-    expected = EXPECTED_FAILURES.get(name)
-    check_estimator(getattr(gridpeak, name)(), expected_failed_checks=expected)
+    check_estimator(getattr(gridpeak, name)())
 
 
 @each_estimator

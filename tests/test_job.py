@@ -224,3 +224,9 @@ def test_rows_far_from_the_fit_are_noise_unless_switched_off(tmp_path):
         paths = tmp_path / "fit", write(tmp_path / "new", new), tmp_path / "out"
         gridpeak.predict(*paths, overwrite=True, **QUIET)
         assert (labels_in(tmp_path / "out") < 0).tolist() == [False, noise]
+
+
+def test_kmeans_leaves_no_cluster_empty(tmp_path):
+    points = blobs(100_000, np.random.default_rng(0).uniform(0, 450, (500, 2)))[0]
+    labels = run(write(tmp_path / "in", points), tmp_path / "out", algorithm="kmeans", k=500)[1]
+    assert len(set(labels)) == 500

@@ -29,14 +29,17 @@ def lloyd(
 ) -> Solution:
     """At most `steps` steps, stopping when one lowers the inertia by under `tolerance` of it.
 
-    A centre that has lost all its points stays where it is.
+    A centre that has lost all its points moves to one of the points that are served worst.
     """
     solution = assign(points, weights, centres)
     for _ in range(steps):
         pull, mass = pulls(points, weights, solution)
         moved = solution.centres + pull / np.where(mass > 0, mass, 1)[:, None]
+        if idle := np.count_nonzero(mass == 0):
+            worst = np.argsort(-weights * solution.squares, kind="stable")[:idle]
+            moved[np.flatnonzero(mass == 0)[: len(worst)]] = points[worst]
         before, solution = solution, assign(points, weights, moved)
-        if before.inertia - solution.inertia <= tolerance * before.inertia:
+        if before.inertia - solution.inertia <= (0 if idle else tolerance) * before.inertia:
             break
     return solution
 

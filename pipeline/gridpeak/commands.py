@@ -18,7 +18,7 @@ from .result import Result
 from .storage.location import Location
 from .updating import fold_in
 
-_PREDICT_SAMPLE = 4096  # rows on which the silhouette of new rows is judged
+_SCORED_ROWS = 8192  # drawn for the silhouette where the survey's sample cannot serve
 
 
 def run(input: Inputs, output: Path, **options: Any) -> Result:
@@ -42,7 +42,7 @@ def predict(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
             raise InputError("OUTPUT holds the model; give predict a folder of its own")
         carry, reader = carried_columns(job.source, job.options), reader_for(job)
         labeller = fitted.labeller(reader, add, home / CORES)
-        labelled = job.label(labeller, carry, sample_size=_PREDICT_SAMPLE)
+        labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS)
         return job.publish(fitted, labelled, drift=drift(fitted, labelled.clusters, job.log))
 
 
@@ -65,7 +65,7 @@ def update(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
         digest = fold_in(old.digest, job.source, reader, settings, job.runner)
         with job.log.step("cluster"):
             new, changes = inherit_ids(old, cluster(digest, settings))
-        labelled = job.label(new.labeller(reader, settings.add), carry)
+        labelled = job.label(new.labeller(reader, settings.add), carry, sample_size=_SCORED_ROWS)
         return job.publish(new, labelled, changes=changes)
 
 
@@ -112,7 +112,13 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
         model, sections["changes"] = inherit_ids(job.saved, model)
     if carry is None and not options.truth:
         return job.publish(model, None, **sections)
-    labelled = job.label(replace(labeller, ids=model.ids, add=options.add), carry, source=source)
+    labeller = replace(labeller, ids=model.ids, add=options.add)
+    if options.algorithm == "dbscan":
+        labelled = job.label(
+            labeller, carry, source=source, sample_size=_SCORED_ROWS, known=model.clusters
+        )
+    else:
+        labelled = job.label(labeller, carry)
     return job.publish(model, labelled, **sections)
 
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from gridpeak_algorithms.cells import Cells
+
 from .constrained import Pairs
 from .deploy import connect
 from .log import Log
@@ -65,15 +67,19 @@ class Job:
         *,
         source: Source | None = None,
         sample_size: int = 0,
+        known: Cells | None = None,
     ) -> Labelled:
-        """Write the rows with their labels and the `carry` columns; with None, only count them."""
+        """Write the rows with their labels and the `carry` columns; with None, only count them.
+
+        `known` are the clusters' exact statistics, where the fit has them.
+        """
         folder, name = self.output.staging / "labels", self.options.label_column
         to = None if carry is None else Destination(folder, carry, name)
         with self.log.step("label"):
-            work = LabelPass(labeller, to, self.options.truth, sample_size)
+            work = LabelPass(labeller, to, self.options.truth, sample_size, tally=known is None)
             labelled = work.run(source or self.source, self.runner)
         labelled.counts.check(labeller.reader.features, self.options.max_invalid)
-        return labelled
+        return labelled if known is None else labelled._replace(clusters=known)
 
     def standing(self, model: Model) -> Result:
         """The result of the earlier run whose output this job leaves as it is."""

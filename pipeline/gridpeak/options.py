@@ -153,8 +153,8 @@ class Options:
         "write", NAMES, "Input columns to carry to the output. Default: all.")
     label_column: str = option("write", TEXT, "Name of the column of labels.", "cluster")
     add: tuple[str, ...] = option(
-        "write", Many(Choice(["strength", "probabilities", "distance"]), "a,b"),
-        "More columns for each row: strength, probabilities, distance.", ())
+        "write", Many(Choice(["strength", "probabilities", "distance", "core"]), "a,b"),
+        "More columns for each row: strength, probabilities, distance, core.", ())
 
     scheduler: str | None = option("job", TEXT, "Address of a running Dask scheduler.")
     cluster_config: str | None = option("job", TEXT, "File that describes a Dask cluster.")
@@ -207,7 +207,7 @@ class Options:
             if not any(name in _accepted(algorithm) for algorithm in names):
                 raise InputError(f"{' or '.join(names)} does not use {flag(name)}; leave it out")
         on_cells = ALGORITHMS.get(self.algorithm)
-        for name in set(self.add) - ({"distance", *on_cells.offers} if on_cells else set()):
+        for name in set(self.add) - ({"distance", *on_cells.offers} if on_cells else {"core"}):
             raise InputError(f"{self.algorithm} gives no {name}; leave it out of --add")
 
     def _check_combination(self) -> None:

@@ -155,7 +155,7 @@ class GaussianMixture(_Soft):
 
 
 class FuzzyCMeans(_Soft):
-    """Fuzzy c-means. `predict_proba` gives the memberships."""
+    """Fuzzy c-means. `predict_proba` gives the memberships; `fuzzifier` is chosen if left out."""
 
     _algorithms = ("fcm",)
 
@@ -163,7 +163,7 @@ class FuzzyCMeans(_Soft):
         self,
         n_clusters: int | None = None,
         *,
-        fuzzifier: float = 2.0,
+        fuzzifier: float | None = None,
         metric: str = "euclidean",
         max_cells: int | None = None,
         random_state: Any = None,

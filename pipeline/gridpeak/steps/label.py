@@ -49,7 +49,7 @@ class Labelled(NamedTuple):
     counts: RowCounts
     clusters: Cells  # keyed by cluster id, -1 for noise; `count` includes rows without weight
     contingency: Counter[tuple[int | str, int]]  # rows by (truth, cluster id); null truth left out
-    sample: Sample  # of `sample_size`, for rows that no survey saw
+    sample: Sample  # of `sample_size`, with the rows' cluster ids as its `ids`
 
 
 class Destination(NamedTuple):
@@ -66,6 +66,7 @@ class LabelPass:
     destination: Destination | None = None
     truth: str | None = None
     sample_size: int = 0
+    tally: bool = True  # False where the clusters' statistics are known already
 
     def run(self, source: Source, runner: Runner) -> Labelled:
         return runner.fold("label", self, source.parts, partial(_merge, self.sample_size))
@@ -81,12 +82,15 @@ class LabelPass:
             for verdict in self.labeller.verdicts(part, [*(to.carry if to else ()), self.truth]):
                 batch, labels, _ = verdict
                 counts.add(batch)
-                ledger.add(batch.points, batch.weights, labels + 1)
+                if self.tally:
+                    ledger.add(batch.points, batch.weights, labels + 1)
                 if self.truth:
                     contingency.update(_pairs(batch.column(self.truth), labels))
                     _check_size(contingency)
                 if self.sample_size:
-                    sampler.add(batch.points, batch.weights, hash_rows(batch.points, 0))
+                    sampler.add(
+                        batch.points, batch.weights, hash_rows(batch.points, 0), labels.take
+                    )
                 if to and writer:
                     writer.write(_output(verdict, to), batch.block.folder)
         clusters = ledger.cells()
