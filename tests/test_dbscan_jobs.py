@@ -49,7 +49,7 @@ def test_predict_repeats_the_fit(fitted, tmp_path):
 
 
 def test_the_cells_carry_the_labels_of_their_rows(fitted):
-    source, output, labels = fitted
+    _, output, labels = fitted
     table, valid = read(output), ~np.isnan(labels)
     points = np.column_stack([table["x"], table["y"]])[valid]
     assert (gridpeak.Result.load(output).model.labels_of(points) == labels[valid]).mean() > 0.98

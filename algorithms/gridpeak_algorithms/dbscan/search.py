@@ -84,6 +84,18 @@ def _span(boxes: np.ndarray, a: int, others: np.ndarray, b: int) -> tuple[float,
 
 
 @strict_kernel
+def _gap(columns: np.ndarray, row: int, boxes: np.ndarray, node: int) -> float:
+    """The least squared distance from a row to a box."""
+    least, i, at = 0.0, np.uint64(row), np.uint64(node)
+    for j in range(len(columns)):
+        above, below = columns[j, i] - boxes[at, 1, j], boxes[at, 0, j] - columns[j, i]
+        gap = above if above > below else below
+        gap = gap if gap > 0.0 else 0.0
+        least += gap * gap
+    return least
+
+
+@strict_kernel
 def _load(columns: np.ndarray, start: int, stop: int, lanes: np.ndarray) -> int:
     """Copy a leaf into the lanes. Returns how many lanes to work on."""
     for j in range(len(columns)):
@@ -162,6 +174,8 @@ def _weigh(
                         top, nearest = top + 1, least
                 continue
             for row in range(nodes[node, 0], nodes[node, 1]):
+                if _gap(columns, row, query_boxes, leaf) > limit:
+                    continue
                 _measure(columns, row, lanes, width)
                 weight = weights[row]
                 for i in range(width):
@@ -203,6 +217,7 @@ def _is_whole(nodes: np.ndarray, node: int, parent: np.ndarray, whole: np.ndarra
 def _link_leaves(
     columns: np.ndarray,
     nodes: np.ndarray,
+    boxes: np.ndarray,
     a: int,
     b: int,
     limit: float,
@@ -211,13 +226,13 @@ def _link_leaves(
 ) -> int:
     """Join the near rows of two leaves. Returns how many distances that took."""
     d, start, stop = len(columns), nodes[a, 0], nodes[a, 1]
-    width, work = _load(columns, start, stop, lanes), 0
+    width, work = _load(columns, start, stop, lanes), nodes[b, 1] - nodes[b, 0]
     apart = start + 1  # The rows of `a` before this one are in one group.
     for row in range(nodes[b, 0], nodes[b, 1]):
         root = _find(parent, start)
         while apart < stop and _find(parent, apart) == root:
             apart += 1
-        if apart < stop or _find(parent, row) != root:
+        if (apart < stop or _find(parent, row) != root) and _gap(columns, row, boxes, a) <= limit:
             _measure(columns, row, lanes, width)
             work += width
             for i in range(stop - start):
@@ -273,23 +288,11 @@ def _link(
                 stack[top, 1] = stack[top + 1, 1] = b
                 top += 2
             else:
-                work += _link_leaves(columns, nodes, a, b, limit, parent, lanes)
+                work += _link_leaves(columns, nodes, boxes, a, b, limit, parent, lanes)
         _is_whole(nodes, node, parent, whole)
     for row in range(len(parent)):
         parent[row] = parent[np.uint32(parent[row])]
     return work
-
-
-@strict_kernel
-def _gap(queries: np.ndarray, query: int, boxes: np.ndarray, node: int) -> float:
-    """The least squared distance from a query to a box."""
-    least, row, at = 0.0, np.uint64(query), np.uint64(node)
-    for j in range(len(queries)):
-        above, below = queries[j, row] - boxes[at, 1, j], boxes[at, 0, j] - queries[j, row]
-        gap = above if above > below else below
-        gap = gap if gap > 0.0 else 0.0
-        least += gap * gap
-    return least
 
 
 @strict_kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..storage.location import Location
 from .shelf import Range, Shelf
 from .shuffle import Layout, Spill, joined
 
-_CHUNKS = 256  # in a tile of the largest size
+_CHUNKS = 256  # in a tile of the largest size; fewer for wide rows, whose boxes are large
 
 
 class Tiles:
@@ -23,7 +24,7 @@ class Tiles:
     def __init__(self, scratch: Location, spill: Spill, layout: Layout, eps: float) -> None:
         self.eps, self.d = eps, spill.reader.n_dimensions
         self.sizes = np.diff(layout.tile_edges)
-        self.chunk_rows = max(spill.most_rows // _CHUNKS, 8)
+        self.chunk_rows = max(spill.most_rows // _CHUNKS, isqrt(spill.most_rows))
         self.folder = scratch / "tiles"
         self.rows = Shelf(self.folder / "rows", np.float64, spill.width)
         self.nodes = Shelf(self.folder / "nodes", np.int64, 3)
