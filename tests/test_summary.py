@@ -90,6 +90,14 @@ def test_estimates_are_marked_and_add_up_to_the_valid_rows(tmp_path):
     assert summary["scores"]["calinski_harabasz"] == pytest.approx(exact, rel=0.1)
 
 
+def test_the_silhouette_of_dbscan_rests_on_exact_labels(tmp_path):
+    points = np.random.default_rng(0).random((6000, 2))
+    result = job("run", tmp_path, points, algorithm="dbscan", eps=0.011, max_cells=256)
+    labels = labels_of(result)
+    expected = metrics.silhouette_score(points[labels >= 0], labels[labels >= 0])
+    assert result.scores["silhouette"] == pytest.approx(expected, abs=0.02)
+
+
 def test_undefined_scores_are_null(tmp_path):
     scores = job("run", tmp_path, blobs(50)[0], algorithm="kmeans", k=1).scores
     assert [name for name, value in scores.items() if value is not None] == ["inertia"]

@@ -122,7 +122,8 @@ def test_a_comparison_scores_each_algorithm_exactly_against_the_truth(tmp_path):
 
 def test_a_comparison_without_truth_prefers_rings_to_round_slices(tmp_path):
     points = make_circles(2000, noise=0.04, factor=0.4, random_state=0)[0]
-    summary = job("compare", tmp_path, points, algorithms="kmeans,spectral", k=2).summary
-    slices, rings = summary["comparison"]
+    result = job("compare", tmp_path, points, algorithms="kmeans,spectral", k=2)
+    slices, rings = result.summary["comparison"]
     assert slices["silhouette"] > rings["silhouette"]
-    assert summary["best_algorithm"] == "spectral"
+    assert result.summary["best_algorithm"] == "spectral"
+    assert "Gaps part the clusters" in result.report()

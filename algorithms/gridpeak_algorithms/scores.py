@@ -26,7 +26,7 @@ class Draw(NamedTuple):
 
     points: np.ndarray  # (n, d)
     weights: np.ndarray  # (n,)
-    index: np.ndarray  # (n,) the cell that each was drawn from
+    cell: np.ndarray  # (n,) the cell that each was drawn from
     whole: bool  # whether these are all the rows
 
 

@@ -35,14 +35,17 @@ class Evidence:
             rows = scores.draw(sample.cells(), 4 * len(sample), 0, complete=sample.complete)
             known = sample.ids
         rows = rows or draw_rows(model.digest, len(clusters), model.parameters.get("seed", 0))
-        ids = model.labels_of(rows.points) if known is None else known[rows.index]
+        ids = model.labels_of(rows.points) if known is None else known[rows.cell]
         kept = np.isin(ids, clusters.key)
-        rows = Draw(rows.points[kept], rows.weights[kept], rows.index[kept], rows.whole)
+        rows = Draw(rows.points[kept], rows.weights[kept], rows.cell[kept], rows.whole)
         return cls(model, clusters, rows, np.searchsorted(clusters.key, ids[kept]))
 
     @cached_property
     def silhouettes(self) -> Silhouettes:
         return scores.silhouettes(self.clusters, self.rows, self.members)
+
+    def contact(self) -> float:
+        return scores.contact(self.rows, self.members)
 
     def scores(self) -> dict[str, float]:
         """NaN where a score is undefined."""

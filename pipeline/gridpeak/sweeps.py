@@ -10,7 +10,6 @@ from gridpeak_algorithms.choose import elbow
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.ladder import kmeans_ladder
 from gridpeak_algorithms.registry import ALGORITHMS
-from gridpeak_algorithms.scores import contact
 
 from .commands import reader_for
 from .fitting import assemble, cluster, digest_rows
@@ -23,8 +22,8 @@ from .stability import feature_sets, pc_charts
 from .steps.label import Labelled
 from .summary import plain
 
-_APART = 0.002  # the contact up to which gaps part the clusters
-_COMPACT = 0.6  # the silhouette from which they are distinct even if they touch
+_UNDIVIDED = 0.05  # the contact beyond which one cluster is the better answer
+_DEFAULT_LEAD = 0.01  # how much less contact it takes to be preferred to the default algorithm
 
 
 def sweep(input: Inputs, output: Path, **options: Any) -> Result:
@@ -128,21 +127,21 @@ def _trial(job: Job, digest: Digest, name: str) -> tuple[Model, Labelled | None,
         "n_clusters": len(model.ids),
         "noise_share": found.weight[found.key < 0].sum() / found.weight.sum(),
         "seconds": seconds,
-        "contact": contact(evidence.rows, evidence.members),
+        "contact": evidence.contact(),
         **evidence.scores(),
         **(truth_scores(labelled.contingency) if labelled else {}),
     }
     return model, labelled, line
 
 
-def _merit(line: dict[str, Any]) -> tuple[float, bool, float]:
-    """Agreement with --truth comes first, then having distinct clusters, then the silhouette.
+def _merit(line: dict[str, Any]) -> tuple[float, bool, float, int]:
+    """Agreement with --truth, then keeping most rows, then little contact, then more clusters.
 
-    Noise counts as a silhouette of 0, so that dropping the hard rows earns nothing.
+    The silhouette would prefer round slices of a ring to the ring.
     """
-    silhouette = np.nan_to_num(line["silhouette"], nan=-1) * (1 - line["noise_share"])
-    distinct = silhouette > _COMPACT or (line["contact"] < _APART and line["noise_share"] < 0.5)
-    return line.get("ari", 0), distinct, silhouette
+    touching = np.nan_to_num(line["contact"], nan=_UNDIVIDED)
+    lead = _DEFAULT_LEAD * (line["algorithm"] == Options.algorithm)
+    return line.get("ari", 0), line["noise_share"] < 0.5, lead - touching, line["n_clusters"]
 
 
 def _against_truth(job: Job, model: Model) -> Labelled | None:

@@ -1,6 +1,6 @@
 """A summary in plain words, for the report and the terminal. All of it is text, never markup."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from .options import DECLARED, flag
 Summary = Mapping[str, Any]
 
 _CENTRE_BASED = ("kmeans", "gmm", "fcm")
+_PARTED = 0.002  # the contact up to which gaps part the clusters
 _NOTABLE = 0.4  # standard deviations between a cluster's mean and that of all clusters
 
 
@@ -73,7 +74,7 @@ def recommendation(summary: Summary) -> Iterator[str]:
         why = (
             "it agrees best with the reference labels"
             if "ari" in summary["scores"]
-            else "its clusters stand apart best"
+            else "no other finds clusters that stand clearly further apart"
         )
         yield f"Of the algorithms tried, {summary['best_algorithm']} is recommended: {why}."
     if "sweep" in summary:
@@ -90,8 +91,8 @@ def recommendation(summary: Summary) -> Iterator[str]:
             )
 
 
-def trust(summary: Summary) -> Iterator[str]:
-    """How far to believe it."""
+def trust(summary: Summary, contact: Callable[[], float]) -> Iterator[str]:
+    """How far to believe it. The `contact` is measured only where the silhouette is in doubt."""
     scores = summary["scores"]
     if (silhouette := scores["silhouette"]) is not None:
         verdicts = {
@@ -101,8 +102,15 @@ def trust(summary: Summary) -> Iterator[str]:
             -np.inf: "The clusters overlap or are not compact",
         }
         verdict = next(text for least, text in verdicts.items() if silhouette >= least)
+        in_doubt = silhouette < 0.5 and summary["algorithm"] not in _CENTRE_BASED
+        if in_doubt and (touching := contact()) < _PARTED:
+            yield (
+                f"Gaps part the clusters: {percent(touching)} of the rows' nearest neighbours lie "
+                "in another cluster."
+            )
+            verdict = "They are not compact"
         yield f"{verdict}: the silhouette is {silhouette:.2f}, on a scale from -1 to 1."
-        if silhouette < 0.5 and summary["algorithm"] not in _CENTRE_BASED:
+        if in_doubt:
             yield "That score favours round clusters: rings and bands score low even when right."
     if "ari" in scores:
         yield (

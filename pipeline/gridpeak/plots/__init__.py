@@ -8,6 +8,7 @@ from typing import Any
 
 from gridpeak_algorithms.errors import InputError
 
+from ..judging import Evidence
 from ..result import Result
 from . import graphs, maps
 from .axes import draw
@@ -48,7 +49,7 @@ def dendrogram(result: Result, ax: Any = None) -> Any:
 
 def silhouettes(result: Result, ax: Any = None) -> Any:
     """The silhouettes of sampled rows in each of the 40 largest clusters, and their mean."""
-    return _draw(graphs.silhouettes(result.model), ax, "from 2 to 10,000 clusters")
+    return _draw(graphs.silhouettes(Evidence.of(result.model)), ax, "from 2 to 10,000 clusters")
 
 
 def elbow(result: Result, ax: Any = None) -> Any:

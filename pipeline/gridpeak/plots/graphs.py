@@ -78,9 +78,9 @@ def dendrogram(model: Model) -> Chart | None:
     return Chart("Dendrogram", Axis("cluster", 0, width, ticks), y, marks)
 
 
-def silhouettes(model: Model) -> Chart | None:
+def silhouettes(evidence: Evidence) -> Chart | None:
     """Each of the largest clusters as its rows' sorted silhouettes, as wide as it is heavy."""
-    evidence, palette = Evidence.of(model), Palette(model)
+    palette = Palette(evidence.model)
     values, members, weights, _ = found = evidence.silhouettes
     if not len(values):
         return None
@@ -156,7 +156,7 @@ def _band(x: Any, top: np.ndarray, thickness: float) -> np.ndarray:
 def _spread_out(label: str, values: np.ndarray) -> tuple[Axis, np.ndarray]:
     """An axis and the places on it: logarithmic where most values would crowd at its foot."""
     positive = values[values > 0]
-    if not len(positive) or positive.max() < 200 * np.median(positive):
+    if not len(positive) or positive.max() < 30 * np.median(positive):
         return Axis.around(label, [0, *values[[values.argmin(), values.argmax()]] * 1.05]), values
     places = np.log10(np.maximum(values, np.quantile(positive, 0.005)))
     axis = Axis.around(label, places, 0.07)

@@ -6,6 +6,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import tables, words
+from ..judging import Evidence
 from ..plots import graphs
 from ..plots.chart import Chart
 from ..plots.maps import Scene, cluster_map
@@ -27,18 +28,18 @@ _PAGES = Environment(
 
 def page(result: Result, projection: str) -> str:
     summary, model, names = result.summary, result.model, _names(result)
-    scene = Scene.of(model, projection)
+    scene, evidence = Scene.of(model, projection), Evidence.of(model)
     charts = {
         "map": cluster_map(model, scene),
         "decision_graph": graphs.decision_graph(model),
         "dendrogram": graphs.dendrogram(model),
-        "silhouettes": graphs.silhouettes(model),
+        "silhouettes": graphs.silhouettes(evidence),
         "elbow": graphs.sweep_curve(summary, "inertia"),
         "silhouette_by_k": graphs.sweep_curve(summary, "silhouette"),
         "pc_chart": graphs.pc_chart(summary["pc_chart"]) if "pc_chart" in summary else None,
     }
     return _PAGES.get_template("page.html").render(
-        **_opening(result),
+        **_opening(result, evidence),
         scene=scene,
         figures={name: chart and figure(chart) for name, chart in charts.items()},
         compared=[figure(chart) for chart in _compared(result, scene)],
@@ -65,11 +66,11 @@ def page(result: Result, projection: str) -> str:
 
 def card(result: Result) -> str:
     """The finding and the largest clusters, for a notebook."""
-    trials = tables.trials(result.summary)
-    return _PAGES.get_template("card.html").render(**_opening(result), trials=trials)
+    opening = _opening(result, Evidence.of(result.model))
+    return _PAGES.get_template("card.html").render(**opening, trials=tables.trials(result.summary))
 
 
-def _opening(result: Result) -> dict[str, Any]:
+def _opening(result: Result, evidence: Evidence) -> dict[str, Any]:
     summary, palette = result.summary, Palette(result.model)
     clusters, total = words.largest(summary), words.valid_rows(summary)
     with np.errstate(all="ignore"):
@@ -78,7 +79,7 @@ def _opening(result: Result) -> dict[str, Any]:
         "summary": summary,
         "headline": words.headline(summary),
         "finding": list(words.finding(summary)),
-        "trust": list(words.trust(summary)),
+        "trust": list(words.trust(summary, evidence.contact)),
         "remarks": list(words.remarks(summary)),
         "clusters": [
             {
