@@ -43,6 +43,12 @@ def publish(target, version, n_parts=2, **options):
     return output.location
 
 
+def recover(target, storage_options=None):
+    """Start a run and abandon it."""
+    with Output(target, overwrite=True, storage_options=storage_options):
+        pass
+
+
 def content(location, hidden=False):
     """The bytes of each file in an output."""
     names = [name for name in location.files() if hidden or not name.startswith(".")]

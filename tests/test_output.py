@@ -14,9 +14,9 @@ import pytest
 from gridpeak.storage import commit
 from gridpeak.storage.labels import LabelWriter
 from gridpeak.storage.location import Location
-from gridpeak.storage.output import Output, recover
+from gridpeak.storage.output import Output
 from gridpeak_algorithms.errors import InputError
-from lake import content, publish, put, stage
+from lake import content, publish, put, recover, stage
 
 
 @pytest.fixture(autouse=True)
@@ -190,9 +190,8 @@ lake.publish(sys.argv[1], "new")
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parent)
     assert done.returncode == -signal.SIGKILL and not (tmp_path / "_SUCCESS").exists()
-    with Output(tmp_path, overwrite=True) as output:
-        pass
-    assert content(output.location, hidden=True) == old
+    recover(tmp_path)
+    assert content(Location.of(tmp_path), hidden=True) == old
 
 
 def test_a_second_local_run_is_turned_away(tmp_path):

@@ -10,9 +10,9 @@ import gridpeak
 from gridpeak.storage import commit
 from gridpeak.storage.inputs import open_input
 from gridpeak.storage.location import Location, redact
-from gridpeak.storage.output import Output, recover
+from gridpeak.storage.output import Output
 from gridpeak_algorithms.errors import InputError
-from lake import content, copy, publish, put, read, stage
+from lake import content, copy, publish, put, read, recover, stage
 
 KEY, SECRET = "dummy-key-id", "dummy/secret+value"
 

@@ -23,7 +23,10 @@ _MAYBE_OURS = re.compile(r"cores/.+|summary\.json|report\.html|_SUCCESS")
 
 
 class Output:
-    """Write to `staging`, then `commit`. Leaving without a commit changes nothing in OUTPUT."""
+    """Write to `staging`, then `commit`. Leaving without a commit changes nothing in OUTPUT.
+
+    Entering undoes a commit that was cut short, so read a model that lies in OUTPUT after that.
+    """
 
     def __init__(
         self,
@@ -144,7 +147,7 @@ class Output:
     def _take_over(self) -> None:
         """Become the one run that may commit, and clear away those that came before."""
         # They are listed first: a run makes its folder only after it has named itself the owner.
-        earlier = self._runs()
+        earlier = [self._work / name for name in self._work.names() if _TOKEN.fullmatch(name)]
         commit.write(self._owner, self._token)
         for run in earlier:
             commit.wait_for(run)
@@ -154,25 +157,12 @@ class Output:
                     commit.undo(run, self.location)
             commit.discard(run, self.location)
 
-    def _runs(self) -> list[Location]:
-        return [self._work / name for name in self._work.names() if _TOKEN.fullmatch(name)]
-
     def _clean(self) -> None:
         with suppress(Exception):  # What is left, the next run clears away.
             commit.discard(self._run, self.location)
             if commit.read(self._owner) == self._token:
                 self._owner.remove()
             _remove_if_empty(self._work)
-
-
-def recover(target: str | Path, storage_options: Mapping[str, Any] | None = None) -> None:
-    """Undo a commit that was cut short, so that a model in this OUTPUT can be read."""
-    output = Output(target, overwrite=True, storage_options=storage_options)
-    with output.location.errors("read"):
-        unfinished = any(commit.is_unfinished(run, output.location) for run in output._runs())
-    if unfinished:
-        with output:
-            pass
 
 
 def _holds(folder: str, path: str) -> bool:
