@@ -199,7 +199,7 @@ def test_an_embedding_is_clustered_by_direction(tmp_path, kind):
 def test_default_features_leave_out_ids_roles_and_text(tmp_path):
     points, truth = blobs(1200)
     ticket = np.random.default_rng(0).permutation(10**6)[:1200]
-    source = write(tmp_path / "in", points, t=truth, ticket=ticket, name=["a"] * 1200, n=truth * 2)
+    source = write(tmp_path / "in", points, t=truth, ticket=ticket, text=["a"] * 1200, n=truth * 2)
     result = gridpeak.fit(source, tmp_path / "out", truth="t", **QUIET)
     assert result.summary["features"] == ["x", "y", "n"]
     assert not (tmp_path / "out/labels").exists()

@@ -14,11 +14,11 @@ def to_arrow(values: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
 
 
 def to_matrix(table: pa.RecordBatch, dtype: str) -> np.ndarray:
-    """Numeric columns as a column-major matrix, with NaN for null."""
+    """Numeric columns as a column-major matrix, with NaN for null. Integers take no null."""
     kind = pa.from_numpy_dtype(dtype)
     if any(other != kind for other in table.schema.types):
         table = table.cast(pa.schema([(name, kind) for name in table.schema.names]), safe=False)
-    return np.asarray(table.to_tensor(null_to_nan=True, row_major=False))
+    return np.asarray(table.to_tensor(null_to_nan=dtype != "int64", row_major=False))
 
 
 def to_vector(values: pa.Array, dtype: str) -> np.ndarray:
