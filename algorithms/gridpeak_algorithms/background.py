@@ -8,11 +8,12 @@ _FAR = 6.0  # the depth at which a cell is noise in any case
 _BINS = 8  # to one unit of depth
 _WINDOW = 6  # bins
 _LEVELLING = 0.5  # A Gaussian's rows fall to 0.37 with each unit of depth. Background's do not.
+_MOSTLY = 1.25  # Noise starts where rows are at most this many times as common as in background.
 
 
 def depths(land: Landscape, labels: np.ndarray) -> np.ndarray:
     """(m,) how far each cell's log density lies below the upper quartile of its cluster's rows."""
-    level, count = land.own_level, land.cells.count
+    level, count = land.own_level, _rows(land)
     order, rows = np.lexsort((level, labels)), np.bincount(labels, count)
     quartile = np.searchsorted(np.cumsum(count[order]), np.cumsum(rows) - rows / 4)
     return (level[order[quartile]][labels] - level) * min(land.dimension, 3)
@@ -29,8 +30,14 @@ def is_noise(land: Landscape, depth: np.ndarray, vouched: np.ndarray) -> np.ndar
     return noise
 
 
+def _rows(land: Landscape) -> np.ndarray:
+    """(m,) the rows of each cell, but a pile of equal rows does not outvote all around it."""
+    count = land.cells.count
+    return np.minimum(count, 2 * count[land.near[:, : land.size]].max(axis=1))
+
+
 def _floor(land: Landscape, depth: np.ndarray) -> float:
-    """The depth at which the number of rows, having fallen steeply, most clearly levels off."""
+    """The depth at which the number of rows, having fallen steeply, levels off."""
     # Depths part of the way to the neighbours fill the gaps that a lattice leaves.
     near = land.near[:, :4]
     ways = np.linspace(0.1, 0.5, near.shape[1])
@@ -40,10 +47,13 @@ def _floor(land: Landscape, depth: np.ndarray) -> float:
     rows, cells = (
         np.convolve(np.bincount(bins, weights, size + 1)[:size], np.ones(_WINDOW), "valid")
         / near.shape[1]
-        for weights in (np.repeat(land.cells.count, near.shape[1]), None)
+        for weights in (np.repeat(_rows(land), near.shape[1]), None)
     )
     here = np.arange(_BINS, int(_FAR) * _BINS)
     error = np.sqrt(1 / (cells[here] + 0.1) + 1 / (cells[here + _BINS] + 0.1))
     kept = (rows[here + _BINS] + 0.5) / (rows[here] + 0.5) * np.exp(-2 * error)
     kept[rows[here] > rows.max() / 5] = 0
-    return here[kept.argmax()] / _BINS if kept.max() > _LEVELLING else _FAR
+    if kept.max() <= _LEVELLING:
+        return _FAR
+    flat = here[: kept.argmax() + 1]
+    return flat[np.argmax(rows[flat] <= _MOSTLY * rows[flat[-1]])] / _BINS

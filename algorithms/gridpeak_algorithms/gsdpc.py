@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from . import background, borders, peaks
+from . import background, borders, necks, peaks
 from .cells import Cells
 from .clustering import NOISE, Clustering, Constraints, check_k
 from .errors import InputError
@@ -46,7 +46,7 @@ def fit(
     else:
         from .guidance import Guide
 
-        guide = Guide(land, constraints, k, least, keep)
+        guide = Guide(land, natural, constraints, k, least, keep)
         regions, vouched = guide.shape(regions), constraints.cell
         shares = borders.settle(land, regions.labels, regions.peaks)
         shares, pinned = guide.pin(shares, regions.peaks)
@@ -75,28 +75,27 @@ def fit(
 def survey_peaks(cells: Cells, neighbors: int | None, seed: int) -> tuple[Landscape, Regions]:
     """The landscape and its clusters. The last is kept, since a sweep asks again for each k."""
     land = Landscape.of(cells, neighbors, seed)
-    return land, peaks.merge(land, land.links, peaks.basins(land))
+    return land, necks.confirm(land, peaks.merge(land, land.links, peaks.basins(land)))
 
 
 def _regions(
     land: Landscape, natural: Regions, k: int, least: int, keep: np.ndarray
 ) -> tuple[Regions, np.ndarray]:
     """The clusters, and the (m,) mask of the cells in groups that are apart but too small."""
-    nobody = np.zeros(len(land), bool)
-    if not (least or len(keep)) and k in (0, len(natural.peaks)):
-        return natural, nobody
-    regions = peaks.merge(land, land.links, peaks.basins(land, keep, 2 * k), k, least, keep)
-    rows = np.bincount(regions.peak, land.cells.count, len(land))
-    small = rows[regions.peak] < least
-    if not small.any():
-        return regions, nobody
+    regions, outcast = natural, np.zeros(len(land), bool)
+    if len(keep) or k not in (0, len(natural.peaks)) or (k and least):
+        regions = peaks.merge(land, land.links, peaks.basins(land, keep, 2 * k), k, least, keep)
+    rows = np.bincount(regions.labels, land.cells.count)
+    if rows.min() >= least:
+        return regions, outcast
     if k or least > rows.sum():
         raise InputError(
             f"there are not {k or 1} clusters of at least {least} rows; lower --min-cluster-size"
         )
-    large = np.flatnonzero(rows >= least)
-    joined = peaks.merge(land, land.links, regions, len(large) or 1, least, large)
-    return joined, small if len(large) else nobody
+    regions = peaks.merge(land, land.links, regions, 0, least, regions.peaks[rows >= least])
+    large = np.bincount(regions.labels, land.cells.count) >= least
+    joined = peaks.merge(land, land.links, regions, large.sum() or 1, least, regions.peaks[large])
+    return joined, ~large[regions.labels] & large.any()
 
 
 def _picked(centres: Sequence[int] | None, k: int | None, cells: Cells) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .landscape import Landscape, Links
 from .peaks import Regions
 
 _VOTES = (2.0, 30.0)  # the log odds of one constraint: a hint, or more than any gap
+_DOUBT = 3  # the power of its rows' leads to which a constraint is trusted
+_CUT = 20.0  # broken constraints that weigh as much as cutting all of one cluster's flow
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,7 @@ class Guide:
     """Constraints on a landscape, with the `k`, `least` and `keep` of `peaks.merge`."""
 
     land: Landscape
+    natural: Regions  # the clusters with no k and no constraints
     constraints: Constraints
     k: int
     least: int
@@ -37,15 +41,16 @@ class Guide:
         ends = cell[np.concatenate([must, self.constraints.cannot])].T
         joins = np.arange(ends.shape[1]) < len(must)
         shares = borders.settle(self.land, plain.labels, plain.peaks)
-        trust = np.maximum(shares.lead[ends].prod(axis=0), 0.05)
+        trust = np.maximum(shares.lead[ends].prod(axis=0) ** _DOUBT, 0.05)
 
         def fault(labels: np.ndarray) -> float:
             broken = (labels[ends[0]] == labels[ends[1]]) != joins
-            return trust[broken].sum() + 0.3 * abs(labels.max() + 1 - len(plain.peaks))
+            return trust[broken].sum() + self._strain(labels, len(plain.peaks))
 
         best, lowest = plain, fault(shares.labels)
         voted = self._voted(plain, ends, np.where(joins, trust, -trust))
-        while lowest > 0.3 and (regions := next(voted, None)):
+        least = self._strain(shares.labels, len(plain.peaks))
+        while lowest > least + 0.3 and (regions := next(voted, None)):
             found = fault(borders.settle(self.land, regions.labels, regions.peaks).labels)
             if found < lowest - 0.1:
                 best, lowest = regions, found
@@ -63,24 +68,61 @@ class Guide:
         labels[cell[held]] = pinned[held]
         return borders.settle(self.land, labels, np.concatenate([centres, cell[held]])), pinned
 
+    def _strain(self, labels: np.ndarray, n_plain: int) -> float:
+        """How many broken constraints it is worth to avoid these labels."""
+        if not self.k:
+            return 0.3 * abs(labels.max() + 1 - n_plain)
+        ends, flow = self.land.links[:2]
+        sides = labels[ends]
+        cut = sum(np.bincount(side, flow * (sides[0] != sides[1]), self.k) for side in sides)
+        return _CUT * (cut / np.bincount(labels, self.land.volume)).sum()
+
     def _voted(self, plain: Regions, ends: np.ndarray, vote: np.ndarray) -> Iterator[Regions]:
         """Cannot-links vote from the start. Must-links wait until the basins have grown into
         pieces, or each would join only two small basins and leave their clusters apart."""
         land, k = self.land, self.k
-        if not k:
-            yield peaks.merge(land, self._links(ends, vote * _VOTES[-1]), plain, k, self.least)
         parts, basin = vote < 0, peaks.basins(land, self.keep).peak
         together = ends[:, parts & (basin[ends[0]] == basin[ends[1]])]
         start = peaks.basins(land, np.union1d(self.keep, together), 2 * k)
+        if not k:
+            yield from self._recut(plain, start, ends, vote)
+            return
         for odds in _VOTES:
             every = self._links(ends, vote * odds)
             parting = self._links(ends[:, parts], vote[parts] * odds)
-            for n_pieces in (2 * k + 1, 4 * k + 2, 8 * k + 4) if k else (0,):
+            for n_pieces in (2 * k + 1, 4 * k + 2, 8 * k + 4):
                 pieces = peaks.merge(land, parting, start, n_pieces, self.least, self.keep)
                 yield peaks.merge(land, every, pieces, k, self.least, self.keep)
 
+    def _recut(
+        self, plain: Regions, basins: Regions, ends: np.ndarray, vote: np.ndarray
+    ) -> Iterator[Regions]:
+        """With no k, the plain clusters are pieces, but those with a cannot-link inside are cut."""
+        land, parts, sides = self.land, vote < 0, plain.peak[ends]
+        yield self._joined(plain, ends, vote)
+        torn = np.isin(plain.peak, sides[0, parts & (sides[0] == sides[1])])
+        if torn.any():
+            start = Regions(*(np.where(torn, *pair) for pair in zip(basins, plain, strict=True)))
+            links = self._links(ends[:, parts], vote[parts] * _VOTES[-1])
+            pieces = peaks.merge(land, links, start, 0, self.least, plain.peaks[~torn[plain.peaks]])
+            yield self._joined(pieces, ends, vote)
+
+    def _joined(self, pieces: Regions, ends: np.ndarray, vote: np.ndarray) -> Regions:
+        """Pieces without a must-link to another stay as they are."""
+        sides = pieces.peak[ends]
+        alone = np.setdiff1d(pieces.peaks, sides[:, (vote > 0) & (sides[0] != sides[1])])
+        links = self._links(ends, vote * _VOTES[-1])
+        return peaks.merge(self.land, links, pieces, 0, self.least, alone)
+
     def _links(self, ends: np.ndarray, vote: np.ndarray) -> Links:
-        return self.land.links.plus(ends, self.land.level[ends].min(axis=0) - 3, vote)
+        return self._bridged.plus(ends, self.land.level[ends].min(axis=0) - 3, vote)
+
+    @cached_property
+    def _bridged(self) -> Links:
+        """Links with a way out for a cluster that may not join its only neighbour."""
+        if not self.k or len(self.natural.peaks) == 1:
+            return self.land.links
+        return peaks.bridged(self.land, self.land.links, self.natural)
 
     def _resolve(self, shares: Shares, centres: np.ndarray) -> np.ndarray:
         """With no k, rows that fit in no cluster get new ones."""

@@ -13,8 +13,9 @@ import numpy as np
 from .cells import Cells
 from .neighbours import neighbours
 
-_SIZE = 13  # cells in a neighbourhood, when there are 1,000 cells
+_SIZE = 14  # cells in a neighbourhood, when there are 1,000 cells
 _POOLED_SIZE = 16  # Cells of many rows are steadier than rows, so no more are needed.
+_STEADY_SIZE = 6  # In many dimensions distances vary little, and small clusters need it small.
 _MOST_DIMENSIONS = 8  # Beyond this, powers of distances magnify only their noise.
 _FALL = 1.75  # the log of the flow that a step of one neighbourhood radius loses
 _CLIMB = 3.0  # the power of a radius by which flow grows with density, in two dimensions
@@ -56,33 +57,37 @@ class Landscape:
         """Costs one search for neighbours, or two if a column is coarsely rounded."""
         m, varying = len(cells), cells.high.max(axis=0) > cells.low.min(axis=0)
         points = np.ascontiguousarray(cells.mean[:, varying])
-        if size is None:
-            most = _POOLED_SIZE if np.median(cells.count) > 1 else m
-            size = round(min(0.9 * m**0.5, _SIZE * (m / 1000) ** 0.2, most))
-        size = min(max(size, 2), m - 1)
-        listed = max(2 * size, 16)
-        if points.shape[1] > _MOST_DIMENSIONS and not cells.exact:
-            # The anchors of one hub crowd together, and the list must reach past them.
+        most = _POOLED_SIZE if np.median(cells.count) > 1 else m
+        usual = round(min(0.9 * m**0.5, _SIZE * (m / 1000) ** 0.3, most))
+        usual *= 1 + (points.shape[1] == 1 and m > 100)  # On a line, any one gap can cut.
+        listed = max(2 * (size or usual), 16)
+        anchored = points.shape[1] > _MOST_DIMENSIONS and not cells.exact
+        if anchored:  # The anchors of one hub crowd together, and the list must reach past them.
             listed = max(listed, round(1.5 * m**0.5))
         distance, near = neighbours(points, points, listed + 1)
-        step = _rounding(points, (cells.low == cells.high)[:, varying], near[:, 1 : size + 1])
+        step = _rounding(points, (cells.low == cells.high)[:, varying], near[:, 1 : usual + 1])
         if step.any():
             shape = m, np.count_nonzero(step)
             blur = np.random.default_rng(seed).uniform(-0.5, 0.5, shape)
             points[:, step > 0] += blur * step[step > 0]
             distance, near = neighbours(points, points, listed + 1)
-        return cls(cells, points, near[:, 1:], np.maximum(distance[:, 1:], 1e-150), size, seed)
+        distance = np.maximum(distance[:, 1:], 1e-150)
+        if anchored or np.median(_growth(np.log(distance[::8, :25]))) < 1 / (
+            1.5 * _MOST_DIMENSIONS
+        ):
+            usual = min(usual, _STEADY_SIZE)
+        return cls(cells, points, near[:, 1:], distance, min(max(size or usual, 2), m - 1), seed)
 
     def __len__(self) -> int:
         return len(self.points)
 
     @cached_property
     def dimensions(self) -> np.ndarray:
-        """(m,) the data's own dimension around each cell, after Levina and Bickel."""
-        length = np.log(self.distance[:, :25])
-        growth = (length[:, -1:] - length).sum(axis=1) / max(length.shape[1] - 1, 1)
+        """(m,) the data's own dimension around each cell."""
+        j = min(2 * self.size, 25)
+        growth = _growth(np.sort(self._length[:, :j]))
         most = min(1.1 * self.points.shape[1], _MOST_DIMENSIONS)
-        return 1 / np.clip(growth[self.near[:, :25]].mean(axis=1), 1 / most, 1)
+        return 1 / np.clip(growth[self.near[:, :j]].mean(axis=1), 1 / most, 1)
 
     @cached_property
     def dimension(self) -> float:
@@ -198,6 +203,11 @@ class Landscape:
         """(m, j) between the (m,) values at the two ends of each link, near the lower."""
         there, here = values[self.near], values[:, None]
         return (there + here) / 2 - (_LEAN - 0.5) * np.abs(there - here)
+
+
+def _growth(length: np.ndarray) -> np.ndarray:
+    """(m,) one over the dimension, after Levina and Bickel, from (m, j) rising log distances."""
+    return (length[:, -1:] - length).sum(axis=1) / max(length.shape[1] - 1, 1)
 
 
 def _rounding(points: np.ndarray, flat: np.ndarray, near: np.ndarray) -> np.ndarray:

@@ -18,16 +18,17 @@ NONE = np.zeros(0, np.int64)
 
 _BASIN_MIXING = 1.0
 _LEAK = 0.01  # Finding no link proves little: each region leaks this share of one row's flow.
-_FEW_ROWS = 5.3  # the prominence that chance gives, times the root of the rows
-_THIN = 1.5  # Along a line there is no way round a chance gap, so it takes more.
-_SHELF = 0.4  # A region this far below its highest saddle lies on the flank of another.
-_MIXING_COUNTS = 0.9
-_BALANCE = 0.6  # the power by which a lopsided merge says less about mixing
+_FEW_ROWS = 4.5  # the prominence that chance gives, times the root of the rows
+_THIN = 1.8  # Along a line there is no way round a chance gap, so it takes more.
+_SHELF = 0.6  # A region this far below its highest saddle lies on the flank of another.
+_FEW_CELLS = 2.5  # A clump that is less than this over the root of its cells above is suspect.
+_MIXING_COUNTS = 0.85
+_BALANCE = 0.7  # the power by which a lopsided merge says less about mixing
 # With these weights of the valley's depth, mixing and log rows, escape sets the order of merges.
-_BY_DEPTH, _BY_MIXING, _BY_ROWS = 0.3, 0.6, 0.25
+_BY_DEPTH, _BY_MIXING, _BY_ROWS = 0.4, 0.65, 0.35
 
 _FLOW, _SADDLE, _VOTE = range(3)
-_VOLUME, _ROWS, _LEVEL, _THINNESS = range(4)
+_VOLUME, _ROWS, _LEVEL, _THINNESS, _CELLS = range(5)
 
 
 class Regions(NamedTuple):
@@ -70,7 +71,7 @@ def merge(
     least: int = 0,
     keep: np.ndarray = NONE,
 ) -> Regions:
-    """Merge down to k regions or, for k = 0, until all are clusters. O(e + regions^2).
+    """Merge down to k regions or, for k = 0, until all are clusters. About O(e).
 
     Regions of under `least` rows merge first; for k = 0, those cut off from all others remain.
     The peaks in `keep` stay peaks.
@@ -79,10 +80,10 @@ def merge(
         regions = _merge_linked(land, links, regions, k, least, keep)
         if not k or len(regions.peaks) <= k:
             return regions
-        links = _bridged(land, links, regions)
+        links = bridged(land, links, regions)
 
 
-def _bridged(land: Landscape, links: Links, regions: Regions) -> Links:
+def bridged(land: Landscape, links: Links, regions: Regions) -> Links:
     """The links, with one more from each region to the nearest other."""
     marks = np.union1d(basins(land).peaks, regions.peaks)
     ends, gaps = [], []
@@ -106,7 +107,7 @@ def _merge_linked(
     cross = np.flatnonzero(ends[0] != ends[1])
     border = np.repeat(np.stack([part[cross] for part in links[1:]], axis=1), 2, axis=0)
     count = land.cells.count
-    summed = land.volume, count, count * land.level, count / land.dimensions
+    summed = land.volume, count, count * land.level, count / land.dimensions, None
     sums = np.stack([np.bincount(region, values) for values in summed], axis=1)
     state = regions.mixing[peaks], regions.prominence[peaks], np.arange(len(peaks))
     settled = np.arange(len(peaks)) < len(keep)
@@ -137,14 +138,12 @@ def _agglomerate(
     head, slot, after = np.full(n, -1), np.full(n, -1), np.full(len(to), -1)
     for e in range(len(to)):
         after[e], head[to[e ^ 1]] = head[to[e ^ 1]], e
-    key, most = np.full(n, -np.inf), np.full(n, -np.inf)
-    while True:
-        a = -1
-        for z in range(n):
-            if not settled[z] and (a < 0 or key[z] < key[a]):
-                a = z
-        if a < 0 or key[a] == np.inf:
-            break
+    key, most, first = np.full(n, -np.inf), np.full(n, -np.inf), np.zeros(2 * n, np.int64)
+    for a in range(n):
+        first[n + a] = a
+        _set_key(first, key, a, np.inf if settled[a] else -np.inf)
+    while key[first[1]] < np.inf:
+        a = first[1]
         last = _tidy(a, head, after, to, border, root, slot)
         volume, rows = sums[a, _VOLUME], sums[a, _ROWS]
         level = sums[a, _LEVEL] / rows
@@ -154,17 +153,21 @@ def _agglomerate(
             value = np.log(border[e, _FLOW] / volume + _LEAK / rows) + border[e, _VOTE]
             if best < 0 or value - _BY_DEPTH * depth > pull:
                 best, pull = e, value - _BY_DEPTH * depth
-            top, slot[to[e]] = max(top, border[e, _SADDLE]), -1
-            if key[a] == -np.inf and (border[e, _FLOW] > most[to[e]] or border[e, _VOTE] > 0):
-                key[to[e]] = min(key[to[e]], -1e300)  # This region has grown, and may draw that.
+            z = to[e]
+            top, slot[z] = max(top, border[e, _SADDLE]), -1
+            draws = border[e, _FLOW] > most[z] or border[e, _VOTE] > 0
+            if draws and key[a] == -np.inf and not settled[z]:  # a has just grown
+                _set_key(first, key, z, min(key[z], -1e300))
             e = after[e]
         flow = most[a] = border[best, _FLOW] if best >= 0 else 0.0
         chance = _FEW_ROWS / np.sqrt(rows) + _THIN * max(sums[a, _THINNESS] / rows - 0.5, 0.0)
         margin = -np.log(flow / volume + _LEAK / rows) - _MIXING_COUNTS * mixing[a] - chance
-        prominence[a] = max(margin, 0.0) if top - level < _SHELF else 0.0
+        height = level - top + _SHELF
+        margin -= 2.0 * (height < _FEW_CELLS / np.sqrt(sums[a, _CELLS]))
+        prominence[a] = max(margin, 0.0) if height > 0 else 0.0
         due = _BY_ROWS * np.log(rows) - _BY_MIXING * mixing[a] - pull - 1e3 * (rows < least)
         if best < 0 or due > key[a]:
-            key[a] = due if best >= 0 else np.inf
+            _set_key(first, key, a, due if best >= 0 else np.inf)
         elif alive <= k:
             break
         elif (
@@ -173,19 +176,33 @@ def _agglomerate(
             and (rows >= least or flow / volume < _LEAK / rows)
         ):
             settled[a] = True
+            _set_key(first, key, a, np.inf)
         else:
             z = to[best]
             high, low = min(a, z), max(a, z)
             mixing[high] = _mixed(mixing[a], mixing[z], volume, sums[z, _VOLUME], flow, rows)
             after[last] = head[z]
-            head[high], key[high], root[low] = head[a], -np.inf, high
+            head[high], root[low] = head[a], high
             prominence[high], prominence[low] = prominence[z], prominence[a]
             settled[high], settled[low] = settled[z], True
             for j in range(sums.shape[1]):
                 sums[high, j] += sums[low, j]
+            _set_key(first, key, low, np.inf)
+            _set_key(first, key, high, np.inf if settled[high] else -np.inf)
             alive -= 1
     for a in range(n):
         root[a] = root[root[a]]
+
+
+@kernel
+def _set_key(first: np.ndarray, key: np.ndarray, region: int, value: float) -> None:
+    """`first` is a tournament: entry i holds the winner of 2i and 2i + 1, the regions come last."""
+    key[region] = value
+    i = (region + len(key)) // 2
+    while i:
+        left, right = first[2 * i], first[2 * i + 1]
+        first[i] = left if key[left] <= key[right] else right
+        i //= 2
 
 
 @kernel
