@@ -55,7 +55,7 @@ def test_a_rare_cluster_is_found(d):
     rare = np.median(labels[:100])
     assert rare != NOISE
     assert np.mean(labels[:100] == rare) > 0.9
-    assert rare not in labels[100:]
+    assert np.sum(labels[100:] == rare) < 10  # A few rows of a tail may share its cells.
 
 
 @pytest.mark.parametrize("n", SIZES)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .landscape import Landscape
+from .landscape import SURE_ROWS, Landscape
 
 _FAR = 6.0  # the depth at which a cell is noise in any case
 _BINS = 8  # to one unit of depth
@@ -56,4 +56,8 @@ def _floor(land: Landscape, depth: np.ndarray) -> float:
     if kept.max() <= _LEVELLING:
         return _FAR
     flat = here[: kept.argmax() + 1]
+    # Neighbourhoods blur a cluster's edge outwards, so noise may start a little earlier. A cell of
+    # many rows takes the edge along with the background, so there it starts a little later.
+    if np.median(land.cells.count) >= SURE_ROWS:
+        return (flat[-1] + 1) / _BINS
     return flat[np.argmax(rows[flat] <= _MOSTLY * rows[flat[-1]])] / _BINS

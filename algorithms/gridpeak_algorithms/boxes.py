@@ -145,8 +145,8 @@ def _grow(
                 box[i, j], box[below, j] = box[below, j], box[i, j]
             below += lower
         child[node], axis[node], split[node] = used, widest, cut
-        # Mostly by mass, but a wide box goes first, so that sparse regions get cells too.
-        urgency[node] = min(urgency[node], n * np.sqrt(np.sqrt(variance)))
+        # By mass times width, so that sparse regions and the edges of clusters get cells too.
+        urgency[node] = min(urgency[node], n * np.sqrt(variance))
         urgency[used] = urgency[used + 1] = urgency[node]
         edges[used, 0], edges[used, 1] = start, start + below
         edges[used + 1, 0], edges[used + 1, 1] = start + below, stop

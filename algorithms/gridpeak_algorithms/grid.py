@@ -121,5 +121,7 @@ def margin(n_features: int) -> float:
 
 def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> Boxes | Anchors:
     if np.count_nonzero((points != points[0]).any(axis=0)) <= _BOX_FEATURES:
-        return Boxes.build(points, min(size, len(points) // rows_per_leaf), rows_per_leaf + 1)
+        # A wide box may be split with fewer rows than usual, which sharpens the edges of clusters.
+        min_rows = min(rows_per_leaf, 4) + 1
+        return Boxes.build(points, min(size, len(points) // rows_per_leaf), min_rows)
     return Anchors.build(points, max(1, min(size, len(points) // (2 * rows_per_leaf - 1))), seed)

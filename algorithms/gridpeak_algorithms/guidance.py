@@ -16,7 +16,7 @@ from .peaks import Regions
 
 _VOTES = (2.0, 30.0)  # the log odds of one constraint: a hint, or more than any gap
 _DOUBT = 3  # the power of its rows' leads to which a constraint is trusted
-_CUT = 20.0  # broken constraints that weigh as much as cutting all of one cluster's flow
+_CUT = 40.0  # broken constraints that weigh as much as cutting all of one cluster's flow
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ _FALL = 1.75  # the log of the flow that a step of one neighbourhood radius lose
 _CLIMB = 3.0  # the power of a radius by which flow grows with density, in two dimensions
 _LEAN = 0.9  # how far a link is judged by its tighter and its sparser end
 _VOID = 1.8  # the log of how much smaller than a neighbourhood a gap still shows
-_SURE_ROWS = 16  # enough to measure a cell's own extent
+SURE_ROWS = 16  # enough to measure a cell's own extent
 
 
 class Links(NamedTuple):
@@ -102,7 +102,7 @@ class Landscape:
     def own_level(self) -> np.ndarray:
         """(m,) the level, lowered where a cell's own rows are sparser than its neighbourhood."""
         level, cells = self.level.copy(), self.cells
-        sure = (cells.count >= _SURE_ROWS) & (cells.spread > 0)
+        sure = (cells.count >= SURE_ROWS) & (cells.spread > 0)
         radius = np.log(cells.spread[sure] * (1 + 2 / self.dimension)) / 2
         own = (self._own_mass[sure] - np.log(self.size)) / self.dimension - radius
         level[sure] = np.minimum(level[sure], own)

@@ -9,6 +9,7 @@ _LAYERS = 12  # how many steps from a border a cluster's girth is sought
 _WINDOW = 4  # layers whose cross-sections are averaged
 # The log of girth over neck that a cluster needs for each unit of mixing, and what single rows add.
 _NEEDED, _CHANCE = 0.55, 0.12
+_THICK = 5  # In more dimensions, there are too many ways round a chance pinch.
 _LONGEST = 5.0  # the mixing beyond which no more is needed
 _BY_VALLEY = 6.0  # the narrowing that one unit of level is worth
 
@@ -22,10 +23,12 @@ def confirm(land: Landscape, regions: Regions) -> Regions:
         tops = regions.peaks
         partner, narrowing = _necks(land, regions.labels)
         lack = needed * np.minimum(mixing[tops], _LONGEST) - narrowing
+        lack[land.dimensions[tops] > _THICK] = 0
+        lack[_smeared(land, regions.labels)] = PROMINENT
         joined: set[int] = set()
         for region in np.argsort(-lack, kind="stable")[: np.count_nonzero(lack > 0)]:
             pair = tops[[region, partner[region]]]
-            if joined.isdisjoint(pair):
+            if pair[0] != pair[1] and joined.isdisjoint(pair):
                 joined.update(pair)
                 high, low = pair[np.argsort(land.rank[pair])]
                 peak[peak == low], mixing[high] = high, mixing[pair].max()
@@ -69,6 +72,15 @@ def _necks(land: Landscape, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     level = np.bincount(labels, count * land.level) / np.bincount(labels, count)
     valley = level - np.bincount(labels, towards * land.level) / np.where(judged, neck, 1)
     return partner, np.maximum(narrowing, _BY_VALLEY * valley)
+
+
+def _smeared(land: Landscape, labels: np.ndarray) -> np.ndarray:
+    """For each region, whether it is just a few wide cells that reach into other regions."""
+    near, count = land.near[:, : land.size], land.cells.count
+    covered = land.distance[:, : land.size] ** 2 < land.cells.spread[:, None]
+    reaches = (covered & (labels[near] != labels[:, None])).any(axis=1)
+    mostly = np.bincount(labels, count * reaches) > np.bincount(labels, count) / 2
+    return mostly & (np.bincount(labels) < land.size)
 
 
 def _layers(land: Landscape, labels: np.ndarray, first: np.ndarray) -> np.ndarray:

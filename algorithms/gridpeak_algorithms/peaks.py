@@ -21,7 +21,7 @@ _LEAK = 0.01  # Finding no link proves little: each region leaks this share of o
 _FEW_ROWS = 4.5  # the prominence that chance gives, times the root of the rows
 _THIN = 1.8  # Along a line there is no way round a chance gap, so it takes more.
 _SHELF = 0.6  # A region this far below its highest saddle lies on the flank of another.
-_FEW_CELLS = 2.5  # A clump that is less than this over the root of its cells above is suspect.
+_FEW_CELLS = 3.0  # A clump that is less than this over the root of its cells above is suspect.
 _MIXING_COUNTS = 0.85
 _BALANCE = 0.7  # the power by which a lopsided merge says less about mixing
 # With these weights of the valley's depth, mixing and log rows, escape sets the order of merges.
@@ -107,7 +107,8 @@ def _merge_linked(
     cross = np.flatnonzero(ends[0] != ends[1])
     border = np.repeat(np.stack([part[cross] for part in links[1:]], axis=1), 2, axis=0)
     count = land.cells.count
-    summed = land.volume, count, count * land.level, count / land.dimensions, None
+    steadiness = (land.dimensions / 2) ** 2  # Levels vary less in more dimensions.
+    summed = land.volume, count, count * land.level, count / land.dimensions, steadiness
     sums = np.stack([np.bincount(region, values) for values in summed], axis=1)
     state = regions.mixing[peaks], regions.prominence[peaks], np.arange(len(peaks))
     settled = np.arange(len(peaks)) < len(keep)
