@@ -58,6 +58,5 @@ def _floor(land: Landscape, depth: np.ndarray) -> float:
     flat = here[: kept.argmax() + 1]
     # Neighbourhoods blur a cluster's edge outwards, so noise may start a little earlier. A cell of
     # many rows takes the edge along with the background, so there it starts a little later.
-    if np.median(land.cells.count) >= SURE_ROWS:
-        return (flat[-1] + 1) / _BINS
-    return flat[np.argmax(rows[flat] <= _MOSTLY * rows[flat[-1]])] / _BINS
+    slack, later = (1, 1) if np.median(land.cells.count) >= SURE_ROWS else (_MOSTLY, 0)
+    return (flat[np.argmax(rows[flat] <= slack * rows[flat[-1]])] + later) / _BINS
