@@ -54,7 +54,9 @@ class Boxes:
         inner = inner[np.argsort(-urgency[inner], kind="stable")[: size - 1]]
         nodes = np.sort(np.concatenate([[0], child[inner], child[inner] + 1]))
         leaf = ~np.isin(nodes, inner)
-        links = np.where(leaf, -np.cumsum(leaf), np.searchsorted(nodes, child[nodes]))
+        links = np.where(
+            leaf, -np.cumsum(leaf, dtype=np.int64), np.searchsorted(nodes, child[nodes])
+        )
         return cls(links.astype(np.int32), axis[nodes], split[nodes], origin, step, rows.shape[1])
 
     @property

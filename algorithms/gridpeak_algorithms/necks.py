@@ -22,8 +22,10 @@ def confirm(land: Landscape, regions: Regions) -> Regions:
         regions = Regions(peak, mixing, prominence)
         tops = regions.peaks
         partner, narrowing = _necks(land, regions.labels)
-        lack = needed * np.minimum(mixing[tops], _LONGEST) - narrowing
-        lack[land.dimensions[tops] > _THICK] = 0
+        length = np.minimum(mixing[tops], _LONGEST)
+        # The short end of a long shape had many chances to be pinched off, too.
+        lack = needed * np.maximum(length, (length + length[partner]) / 2) - narrowing
+        lack[(land.dimensions[tops] > _THICK) | (prominence[tops] > 2 * PROMINENT)] = 0
         lack[_smeared(land, regions.labels)] = PROMINENT
         joined: set[int] = set()
         for region in np.argsort(-lack, kind="stable")[: np.count_nonzero(lack > 0)]:
@@ -31,7 +33,7 @@ def confirm(land: Landscape, regions: Regions) -> Regions:
             if pair[0] != pair[1] and joined.isdisjoint(pair):
                 joined.update(pair)
                 high, low = pair[np.argsort(land.rank[pair])]
-                peak[peak == low], mixing[high] = high, mixing[pair].max()
+                peak[peak == low], mixing[high] = high, np.logaddexp(*mixing[pair])
                 prominence[high] = prominence[pair].max()
                 prominence[low] = max(PROMINENT - lack[region], 0)
         if not joined:
