@@ -1,0 +1,119 @@
+"""Time every algorithm, command and estimator, beside K-means or scikit-learn in the same run."""
+
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+import pyarrow.parquet as pq
+
+from race import HERE, WORKLOADS, measure
+from workloads import draw, generate
+
+GRIDPEAK = Path(sys.executable).with_name("gridpeak")
+WITH_K = ["kmeans", "gsdpc", "gmm", "fcm", "spectral", "hierarchical", "dpc", "gsdpc-paper"]
+
+
+def cli(command, *words, repeats=1):
+    """Seconds and GB of a command whose last path is its output."""
+    output = [word for word in words if isinstance(word, Path)][-1]
+    runs = []
+    for _ in range(repeats):
+        shutil.rmtree(output, ignore_errors=True)
+        runs.append(measure([GRIDPEAK, command, *words, "--quiet"]))
+    return statistics.median(run[0] for run in runs), max(run[1] for run in runs)
+
+
+def row(name, seconds, gigabytes=None):
+    print(f"| {name} | {seconds:.2f} | {f'{gigabytes:.2f}' if gigabytes else ''} |")
+
+
+def features_of(source):
+    names = pq.read_schema(next(source.glob("*.parquet"))).names
+    return "--features", ",".join(name for name in names if name.startswith("x"))
+
+
+@click.group(help=__doc__)
+@click.option("--work", type=Path, default=HERE / "work", help="Where the data is kept.")
+@click.pass_context
+def main(context, work):
+    context.obj = work
+
+
+@main.command()
+@click.argument("workload", default="blobs:20e6")
+@click.pass_obj
+def algorithms(work, workload):
+    """Each algorithm, Parquet to Parquet."""
+    name, size = workload.split(":")
+    sources = [generate(name, n, work) for n in (min(300_000, int(float(size))), int(float(size)))]
+    for algorithm in [*WITH_K, "gravity", "sting"]:
+        k = ["-k", WORKLOADS[name][1] or 8] if algorithm in WITH_K else []
+        options = "--algorithm", algorithm, *k, "--keep", "id", "--no-report"
+        runs = [cli("run", one, work / "output", *features_of(one), *options) for one in sources]
+        row(algorithm, *runs[-1])  # The small run warms the compile cache.
+
+
+@main.command()
+@click.pass_obj
+def commands(work):
+    """The commands on shapes 20M, then on small inputs."""
+    source, small = generate("shapes", 20_000_000, work), generate("shapes", 1000, work)
+    out, model, features = work / "output", work / "model", features_of(source)
+    bare = *features, "--no-report"
+    row("`run`, all columns and the report", *cli("run", source, out, *features, repeats=3))
+    row("`run --no-report`", *cli("run", source, out, *bare, repeats=3))
+    for algorithm in "kmeans", "gsdpc":
+        chosen = *bare, "--algorithm", algorithm
+        row(f"`fit`, {algorithm}", *cli("fit", source, model, *chosen, "-k", 8, repeats=3))
+        row(f"`sweep -k 2..20`, {algorithm}", *cli("sweep", source, out, *chosen, "-k", "2..20", repeats=3))
+    row("`predict --keep id`", *cli("predict", model, source, out, "--keep", "id", repeats=3))
+    row("`run`, 1,000 rows, with the report", *cli("run", small, out, *features, repeats=5))
+    row("`--help`", min(measure(["sh", "-c", f"{GRIDPEAK} --help >/dev/null"])[0] for _ in range(5)))
+    with tempfile.TemporaryDirectory() as folder:
+        empty_cache = "env", f"NUMBA_CACHE_DIR={folder}"
+        first = [*empty_cache, GRIDPEAK, "run", small, Path(folder, "out"), *features, "--quiet"]
+        row("The same, compiling", *measure(first))
+        tiny, table = Path(folder, "tiny"), pq.read_table(next(source.glob("*.parquet")))
+        tiny.mkdir()
+        for number in range(5000):
+            pq.write_table(table.slice(20 * number, 20), tiny / f"{number}.parquet")
+        row("`run`, 5,000 files of 20 rows", *cli("run", tiny, out, *features))
+
+
+@main.command()
+def estimators():
+    """KMeans and GaussianMixture on blobs in memory, warm, beside scikit-learn's defaults."""
+    from sklearn.cluster import KMeans
+    from sklearn.mixture import GaussianMixture
+
+    import gridpeak
+
+    def timed(name, model, points, quality, repeats=1):
+        seconds = []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            model.fit_predict(points)
+            seconds.append(time.perf_counter() - start)
+        print(f"| {name}, {len(points):,} rows | {np.median(seconds):.3f} | {quality(model):.6f} |")
+
+    many = draw("blobs", 5_000_000)[0]
+    for points, k in (many[:1000], 8), (many, 32):
+
+        def inertia(model, n=len(points)):
+            return model.inertia_ / n
+
+        timed("`KMeans`", gridpeak.KMeans(k), points, inertia, 5)
+        timed("scikit-learn", KMeans(k, random_state=0), points, inertia, 3)
+    points = many[:2_000_000]
+    ours, theirs = gridpeak.GaussianMixture(32), GaussianMixture(32, random_state=0)
+    timed("`GaussianMixture`", ours, points, lambda model: model.score(points), 3)
+    timed("scikit-learn", theirs, points, lambda model: model.score(points))
+
+
+if __name__ == "__main__":
+    main()
