@@ -10,7 +10,7 @@ import pytest
 
 import gridpeak
 from arrays import blobs
-from gridpeak.cli import main
+from gridpeak.cli import execute
 from gridpeak.options import Options
 from tables import labels_in, write
 
@@ -27,13 +27,11 @@ def cli(tmp_path, monkeypatch, capsys):
     (tmp_path / "damaged").write_bytes(b"PK\x03\x04 not a model")
     (tmp_path / "typo.toml").write_text("algoritm = 'kmeans'")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
 
     def call(line):
         monkeypatch.setattr(sys, "argv", ["gridpeak", *shlex.split(line)])
         try:
-            main()
+            execute()
         except SystemExit as stop:
             return stop.code, *capsys.readouterr()
         return 0, *capsys.readouterr()

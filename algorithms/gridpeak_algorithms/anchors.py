@@ -8,7 +8,7 @@ import numpy as np
 
 from .jit import take_rows
 from .lloyd import lloyd, seed_centres
-from .nearest import nearest
+from .nearest import nearest, nearest_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Anchors:
         points = np.asfortranarray(points)
         n_hubs = min(size, round(2 * np.sqrt(size)))
         hubs = _spread(points[: 64 * n_hubs], n_hubs, rng, trials=3)
-        owners = nearest(points, hubs)[0]
+        owners = nearest_labels(points, hubs)
         per_row = (size - len(hubs)) / len(points)
         groups = {
             hub: _spread(take_rows(points, rows), 1 + int(per_row * len(rows)), rng, trials=1)
@@ -57,7 +57,7 @@ class Anchors:
     def leaves(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the anchor of each of the (n, d) points."""
         leaves = np.empty(len(points), np.int32)
-        for hub, rows in _members(nearest(points, self.hubs)[0], len(self.hubs)):
+        for hub, rows in _members(nearest_labels(points, self.hubs), len(self.hubs)):
             start, stop = self.starts[hub : hub + 2]
             leaves[rows] = start + nearest(take_rows(points, rows), self.anchors[start:stop])[0]
         return leaves

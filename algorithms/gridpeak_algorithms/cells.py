@@ -55,10 +55,14 @@ class Cells:
         """The cells at an index or a mask."""
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
-    def pool(self, groups: np.ndarray) -> Self:
+    def pool(self, groups: np.ndarray) -> "Cells":
         """Join the cells that share a value of `groups` (m,), which becomes their key."""
         if not len(self):
             return self
+        if self.low is self.mean:  # Single points need no sorting of their wide rows.
+            pooled = summarise(self.mean, self.weight, groups)
+            count = np.bincount(np.searchsorted(pooled.key, groups), self.count).astype(np.int64)
+            return replace(pooled, count=count)
         order = np.argsort(groups, kind="stable")
         cells = self.take(order)
         key, start, sizes = np.unique(groups[order], return_index=True, return_counts=True)
@@ -79,7 +83,7 @@ class Cells:
             np.maximum.reduceat(cells.high, start),
         )
 
-    def total(self) -> Self:
+    def total(self) -> "Cells":
         """All cells as one."""
         return self.pool(np.zeros(len(self), np.int64))
 
@@ -88,7 +92,7 @@ class Cells:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @classmethod
-    def merge(cls, parts: Sequence["Cells"]) -> Self:
+    def merge(cls, parts: Sequence["Cells"]) -> "Cells":
         """The summary of all the rows behind `parts`. Associative, up to rounding."""
         joined = cls.concatenate(parts)
         return joined.pool(joined.key)

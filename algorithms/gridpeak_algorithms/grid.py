@@ -1,13 +1,14 @@
 """The grid: which cell a row belongs to."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from .anchors import Anchors
 from .boxes import Boxes
-from .cells import Cells, Ledger, Tally, summarise
+from .cells import Cells, Ledger, Tally
+from .jit import by_column, kernel
 from .nearest import squared_distances
 from .sample import Sample
 
@@ -39,7 +40,7 @@ class Grid:
         points = np.asfortranarray(sample.points)
         if sample.complete and len(sample) <= max_cells:
             boxes = Boxes.build(points, len(points), 2)
-            centre = np.zeros((boxes.size, boxes.n_features))
+            centre = np.zeros((boxes.size, boxes.n_features), order="F")
             centre[boxes.leaves(points)] = points
             return cls(boxes, centre, np.zeros(boxes.size))
         rows_per_leaf = 4 if sample.complete else 8
@@ -59,7 +60,7 @@ class Grid:
         # One row says nothing about the size of its leaf, and two or three say little.
         typical = np.median(radius[radius > 0]) if radius.any() else 0.0
         radius = np.where(tally.count < 4, np.maximum(radius, typical), radius)
-        return cls(index, centre, radius * margin(index.n_features) ** 2)
+        return cls(index, np.asfortranarray(centre), radius * margin(index.n_features) ** 2)
 
     @property
     def size(self) -> int:
@@ -68,12 +69,7 @@ class Grid:
     def keys(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the cell key of each of the (n, d) points."""
         keys = self.index.leaves(points)
-        squares = squared_distances(points, self.centre, keys)
-        reach = self.reach.take(keys)
-        strays = np.flatnonzero(squares > reach)
-        with np.errstate(divide="ignore", over="ignore"):
-            rings = np.log2(squares[strays] / reach[strays]) / 4
-        keys[strays] += self.size * np.minimum(rings + 1, RINGS - 1).astype(np.int32)
+        _add_rings(by_column(points), by_column(self.centre), self.reach, keys)
         return keys
 
 
@@ -98,10 +94,7 @@ class Summary:
 
 def sample_cells(grid: Grid, sample: Sample) -> Cells:
     """The cells of the sampled rows alone: exact if the sample is complete."""
-    points = np.asfortranarray(sample.points)
-    keys = grid.keys(points)
-    cells = summarise(points, sample.weight, keys)
-    return replace(cells, count=np.bincount(keys, sample.count)[cells.key].astype(np.int64))
+    return sample.cells().pool(grid.keys(np.asfortranarray(sample.points)))
 
 
 def coarsen(cells: Cells, size: int, seed: int = 0) -> tuple[Cells, np.ndarray]:
@@ -125,3 +118,24 @@ def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> Boxe
         min_rows = min(rows_per_leaf, 4) + 1
         return Boxes.build(points, min(size, len(points) // rows_per_leaf), min_rows)
     return Anchors.build(points, max(1, min(size, len(points) // (2 * rows_per_leaf - 1))), seed)
+
+
+@kernel
+def _add_rings(
+    columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray
+) -> None:
+    """Turn each row's leaf into its key."""
+    squares = np.zeros(512)
+    for start in range(0, len(keys), 512):
+        block = keys[start : start + 512]
+        for j in range(len(columns)):
+            column, centre = columns[j, start : start + 512], centres[j]
+            for i in range(len(block)):
+                offset = column[i] - centre[np.uint32(block[i])]
+                squares[i] += offset * offset
+        for i in range(len(block)):
+            edge, ring = reach[np.uint32(block[i])], 0
+            while squares[i] > edge and ring < RINGS - 1:
+                edge, ring = 16 * edge, ring + 1
+            block[i] += ring * len(reach)
+            squares[i] = 0.0

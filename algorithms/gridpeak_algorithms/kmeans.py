@@ -9,7 +9,7 @@ from .choose import find_groups, strays
 from .clustering import Clustering, check_k
 from .errors import InputError
 from .lloyd import Solution, assign, hartigan, lloyd, pulls, seed_centres
-from .nearest import nearest
+from .nearest import nearest_labels
 
 _BATCH = 1024
 _SMALL = 2**19  # points x centres x (d + 2), up to which several starts are tried
@@ -28,7 +28,7 @@ class Centres:
             raise ValueError("the centres do not form a table")
 
     def labels(self, points: np.ndarray) -> np.ndarray:
-        return nearest(points, self.centres)[0]
+        return nearest_labels(points, self.centres)
 
 
 def fit(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import by_column, kernel
+from .jit import by_column, kernel, take_rows
 
 _BLOCK = 256
 
@@ -18,9 +18,34 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nda
     padded[:k, :d] = centres
     padded[k:] = padded[k - 1]
     labels, squares = np.empty(len(points), np.int32), np.empty(len(points), points.dtype)
-    scratch = np.zeros((padded.shape[1] + 3, _BLOCK), points.dtype)
-    _nearest(by_column(points), padded, scratch, labels, squares)
+    _nearest(by_column(points), padded, labels, squares)
     return labels, squares
+
+
+def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The labels of `nearest`, sooner: matrix products in float32 settle all but close calls."""
+    k, d = centres.shape
+    if min(k, d) < 16 or len(points) * k * d < 2**22:
+        return nearest(points, centres)[0]
+    centres = centres.astype(points.dtype)
+    origin = np.median(centres, axis=0)
+    scale = points.dtype.type(1 / (abs(centres - origin).max() or 1))
+    negated = ((origin - centres) * scale).astype(np.float32)
+    halves = (negated**2).sum(axis=1) / 2
+    mask = np.int32(2 ** k.bit_length() - 1)
+    # A bound on the error in a gap between scores, for each unit of (|row|² + |centre|²) / 2.
+    error = np.float32((d + 8 + mask) * 2.0**-21)
+    columns, labels = by_column(points), np.empty(len(points), np.int32)
+    step = max(2**17 // max(k, d), 256) + 16
+    for start in range(0, len(points), step):
+        block = labels[start : start + step]
+        tile, norms = np.empty((d, len(block)), np.float32), np.zeros(len(block), np.float32)
+        _centre(columns, start, origin, scale, tile, norms)
+        with np.errstate(all="ignore"):
+            _rank(negated @ tile, halves, norms, error, halves.max(), mask, block)
+    close = np.flatnonzero(labels < 0)
+    labels[close] = nearest(take_rows(points, close), centres)[0]
+    return labels
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -34,11 +59,11 @@ def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarra
 def _nearest(
     columns: np.ndarray,
     centres: np.ndarray,
-    scratch: np.ndarray,
     labels: np.ndarray,
     squares: np.ndarray,
 ) -> None:
     """Vectorised across a block of rows, two centres and four axes at a time to fill registers."""
+    scratch = np.zeros((centres.shape[1] + 3, _BLOCK + 8), columns.dtype)
     first, second, best = scratch[-1], scratch[-2], scratch[-3]
     winner = np.zeros(_BLOCK, np.int32)
     for start in range(0, len(labels), _BLOCK):
@@ -70,6 +95,51 @@ def _nearest(
                 first[i] = second[i] = 0
         for i in range(n):
             labels[start + i], squares[start + i] = winner[i], best[i]
+
+
+@kernel
+def _centre(
+    columns: np.ndarray,
+    start: int,
+    origin: np.ndarray,
+    scale: float,
+    tile: np.ndarray,
+    norms: np.ndarray,
+) -> None:
+    for j in range(len(tile)):
+        column, row, zero = columns[j, start:], tile[j], origin[j]
+        for i in range(len(norms)):
+            value = np.float32((column[i] - zero) * scale)
+            row[i] = value
+            norms[i] += np.float32(0.5) * value * value
+
+
+@kernel
+def _rank(
+    products: np.ndarray,
+    halves: np.ndarray,
+    norms: np.ndarray,
+    error: np.float32,
+    largest: np.float32,
+    mask: np.int32,
+    labels: np.ndarray,
+) -> None:
+    """The nearest centre, or -1 where the runner-up is too close.
+
+    A score is half a squared distance, with the centre's number in the bits of `mask`. As an
+    integer it keeps its order, so minima alone find the winner, with no branch.
+    """
+    best, second = np.empty(len(labels), np.int32), np.empty(len(labels), np.int32)
+    for i in range(len(labels)):
+        best[i] = second[i] = 2**31 - 1
+    for c in range(len(products)):
+        row, half = products[c], halves[c]
+        for i in range(len(labels)):
+            score = np.int32(np.float32(row[i] + half + norms[i]).view(np.int32) & ~mask | c)
+            second[i], best[i] = min(second[i], max(best[i], score)), min(best[i], score)
+    for i in range(len(labels)):
+        gap = np.int32(second[i]).view(np.float32) - np.int32(best[i]).view(np.float32)
+        labels[i] = best[i] & mask if gap > error * (norms[i] + largest) else -1
 
 
 @kernel

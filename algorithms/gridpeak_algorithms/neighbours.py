@@ -15,7 +15,8 @@ def neighbours(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndar
     if points.shape[1] <= _TREE_FEATURES:
         from scipy.spatial import KDTree
 
-        distances, index = KDTree(points).query(queries, k)
+        many = len(queries) * k > 100_000
+        distances, index = KDTree(points).query(queries, k, workers=-1 if many else 1)
         return distances.reshape(-1, k), index.reshape(-1, k)
     distances, index = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     centre = np.median(points[:: len(points) // 256 + 1], axis=0)

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from .cells import Cells
-from .jit import by_column, kernel
+from .jit import by_column, kernel, take_rows
 
-_ALL = np.uint64(2**64 - 1)
+ALL = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +48,36 @@ class Sample:
     @staticmethod
     def merge(parts: Sequence["Sample"], size: int) -> "Sample":
         """The sample of all the rows behind `parts`, each of which was drawn with this `size`."""
-        sampler = Sampler(size, parts[0].points.shape[1], parts[0].points.dtype)
-        cut = [part.hashes[-1] for part in parts if not part.complete]
-        sampler.limit = min(cut, default=_ALL)
-        for part in parts:
-            ids_of = None if part.ids is None else part.ids.take
-            sampler.add(part.points, part.weight, part.hashes, ids_of, part.count)
-        return sampler.sample()
+        complete = all(part.complete for part in parts)
+        parts = [part for part in parts if len(part)] or parts[:1]
+        hashes = np.concatenate([part.hashes for part in parts])
+        order = np.argsort(hashes, kind="stable")  # quick, as the parts are sorted
+        starts = np.flatnonzero(np.append(True, np.diff(hashes[order]) != 0))[: len(order)]
+        first = order[starts[:size]]
+
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(part, name) for part in parts])
+
+        return Sample(
+            hashes[first],
+            joined("points").take(first, axis=0),
+            np.add.reduceat(joined("weight")[order], starts)[:size],
+            np.add.reduceat(joined("count")[order], starts)[:size],
+            None if parts[0].ids is None else joined("ids")[first],
+            complete and len(starts) <= size,
+        )
 
 
 class Sampler:
-    """Builds a `Sample` from batches in O(size) memory, with a hash table of the rows so far."""
+    """Builds a `Sample` from batches in O(size) memory, with a hash table of the rows so far.
 
-    def __init__(self, size: int, n_features: int, dtype: np.dtype) -> None:
+    `limit` is a hash beyond which no row can be in the sample, since other rows that this sample
+    will be merged with already fill it.
+    """
+
+    def __init__(self, size: int, n_features: int, dtype: np.dtype, limit: np.uint64 = ALL) -> None:
         self.size = size
-        self.limit = _ALL
+        self.limit = limit
         self.used = 0
         self.hashes = np.empty(2 * size, np.uint64)
         self.weight = np.empty(2 * size)
@@ -78,7 +93,6 @@ class Sampler:
         weights: np.ndarray,
         hashes: np.ndarray,
         ids_of: Callable[[np.ndarray], np.ndarray] | None = None,
-        counts: np.ndarray | None = None,
     ) -> None:
         """Offer (n, d) points with their `hash_rows`. Rows without weight are passed over.
 
@@ -87,9 +101,9 @@ class Sampler:
         rows = np.flatnonzero(hashes <= self.limit)
         while len(rows):
             fresh = np.empty(len(self.slot) - self.used, np.int64)
-            done, added = self._insert(rows, hashes, weights, counts, fresh)
+            done, added = self._insert(rows, hashes, weights, fresh)
             slots, fresh = self.slot[self.used : self.used + added], fresh[:added]
-            self.points[slots] = points[fresh]
+            self.points[slots] = take_rows(points, fresh)
             if ids_of is not None and added:
                 ids = ids_of(fresh)
                 self.ids = np.empty(len(self.slot), ids.dtype) if self.ids is None else self.ids
@@ -110,7 +124,7 @@ class Sampler:
             self.weight[order],
             self.count[order],
             None if self.ids is None else self.ids[slots],
-            bool(self.limit == _ALL and self.used <= self.size),
+            bool(self.limit == ALL and self.used <= self.size),
         )
 
     def _insert(
@@ -118,16 +132,13 @@ class Sampler:
         rows: np.ndarray,
         hashes: np.ndarray,
         weights: np.ndarray,
-        counts: np.ndarray | None,
         fresh: np.ndarray,
     ) -> tuple[int, int]:
         if not len(self.table):
             self.table = np.full(2 ** (4 * self.size - 1).bit_length(), -1, np.int32)
             _index(self.table, self.hashes[: self.used])
-        repeats = np.ones(len(rows), np.int64) if counts is None else counts[rows]
         entries = self.hashes, self.weight, self.count
-        offered = rows, hashes[rows], weights[rows], repeats
-        return _insert(self.table, *entries, self.used, *offered, fresh)
+        return _insert(self.table, *entries, self.used, rows, hashes[rows], weights[rows], fresh)
 
     def _keep_smallest(self) -> None:
         self.limit = np.partition(self.hashes, self.size - 1)[self.size - 1]
@@ -180,7 +191,6 @@ def _insert(
     rows: np.ndarray,
     row_hashes: np.ndarray,
     row_weights: np.ndarray,
-    row_counts: np.ndarray,
     fresh: np.ndarray,
 ) -> tuple[int, int]:
     """Enter rows until `fresh` is full of new ones. Returns the rows seen and the rows added."""
@@ -200,5 +210,5 @@ def _insert(
             fresh[added] = rows[i]
             added += 1
         weight[table[at]] += row_weights[i]
-        count[table[at]] += row_counts[i]
+        count[table[at]] += 1
     return len(rows), added

@@ -1,5 +1,6 @@
 """The command line. It builds its options from `options.py` and imports nothing heavy."""
 
+import gc
 import os
 import signal
 import sys
@@ -99,6 +100,17 @@ def _interrupt_again(fault: Any) -> None:
 
 
 def main() -> None:
+    """The program. It collects garbage rarely and not at all on exit: most objects are modules'."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
+    sys.unraisablehook = _interrupt_again
+    gc.set_threshold(1_000_000)
+    try:
+        execute()
+    finally:
+        gc.freeze()
+
+
+def execute() -> None:
     """Exit with 0 when done, 2 for bad input or options, and 1 for anything else."""
     state: dict[str, Any] = {}
 
@@ -109,8 +121,6 @@ def main() -> None:
         Log(state.get("log_format") or "text").say("error", message, status=status)
         sys.exit(status)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
-    sys.unraisablehook = _interrupt_again
     try:
         cli.main(prog_name="gridpeak", standalone_mode=False, obj=state)
     except click.exceptions.NoArgsIsHelpError as error:

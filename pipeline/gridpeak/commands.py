@@ -73,7 +73,7 @@ def recut(model: Path, output: Path, **options: Any) -> Result:
     """Cluster a model's cells again, with another k or other centres. Reads no rows."""
     with start("recut", Options.parse("recut", options), [], output, model) as job:
         old = _saved(job)
-        if old.algorithm == "dbscan" or job.options.constraints or "passes" in options:
+        if old.algorithm == "dbscan" or job.options.constraints or options.get("passes"):
             raise InputError("dbscan, --constraints and --passes need the rows; use `gridpeak run`")
         with job.log.step("cluster"):
             new = cluster(old.digest, job.options)
@@ -118,7 +118,7 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
             labeller, carry, source=source, sample_size=_SCORED_ROWS, known=model.clusters
         )
     else:
-        labelled = job.label(labeller, carry)
+        labelled = job.label(labeller, carry, known=model.exact_clusters)
     return job.publish(model, labelled, **sections)
 
 

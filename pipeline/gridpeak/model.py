@@ -99,6 +99,14 @@ class Model:
             (self.clusters.key[at] == self.ids)[:, None], self.clusters.mean[at], np.nan
         )
 
+    @property
+    def exact_clusters(self) -> Cells | None:
+        """`clusters`, if labelling the fitted rows would only count them again."""
+        digest = self.digest
+        all_counted = digest.atlas.cells.count.sum() == digest.counts.n_rows - digest.counts.n_invalid
+        by_cell = self.clustering.rule is None and self.clustering.pinned is None
+        return self.clusters if all_counted and by_cell else None
+
     def labeller(
         self, reader: Reader, add: Sequence[str] = (), cores: Location | None = None
     ) -> Labeller:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -105,7 +106,7 @@ class Reader:
 
     def _weights(self, table: pa.RecordBatch) -> np.ndarray:
         if self.weight is None:
-            return np.ones(len(table))
+            return _ones(len(table))
         weights = to_vector(table[self.weight], "float64")
         wrong = weights[~(np.isfinite(weights) & (weights >= 0))]
         if len(wrong):
@@ -115,6 +116,12 @@ class Reader:
                 "and not negative"
             )
         return weights
+
+
+@lru_cache(maxsize=4)
+def _ones(n: int) -> np.ndarray:
+    """Unit weights, shared between batches: nothing writes to a batch's weights."""
+    return np.ones(n)
 
 
 def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:

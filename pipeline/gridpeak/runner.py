@@ -88,7 +88,8 @@ class Runner:
         if self.client is None:
             # Given a scheduler's name, Dask would import distributed to look for a client.
             scheduler = dask.get if self.scheduler == "sync" else self.scheduler
-            return result.compute(scheduler=scheduler)
+            with self.around():
+                return result.compute(scheduler=scheduler)
         # A model may be large, and is meant to travel in the graph: scattered data can be lost.
         large = {"distributed.admin.large-graph-warning-threshold": "2GB"}
         # Futures of the tasks themselves would hold their results in memory to the end.

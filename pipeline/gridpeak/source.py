@@ -29,8 +29,11 @@ class Source:
 
 
 def block_rows(bytes_per_row: float) -> int:
-    """Rows in a block: enough to hide Python's overhead, few enough to stay in the CPU's cache."""
-    return int(min(max(8 * 2**20 // max(bytes_per_row, 1), 64), 131_072))
+    """Rows in a block: enough to hide Python's overhead, few enough to stay in the CPU's cache.
+
+    A power of two would make the columns compete for the same lines of the cache.
+    """
+    return int(min(max(5_000_000 // max(bytes_per_row, 1), 64), 125_000))
 
 
 def part_rows(n_rows: int) -> int:

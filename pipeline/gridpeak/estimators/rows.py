@@ -9,6 +9,7 @@ import dask
 import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_array
+from threadpoolctl import threadpool_limits
 
 from gridpeak_algorithms.errors import InputError
 
@@ -65,7 +66,9 @@ class MemoryRows:
 
     @property
     def runner(self) -> Runner:
-        return Runner(scheduler="sync" if len(self._slices) == 1 else "threads")
+        if len(self._slices) == 1:
+            return Runner(scheduler="sync")
+        return Runner(scheduler="threads", around=partial(threadpool_limits, 1, "blas"))
 
     def source(self, weights: Any = None, *, positions: bool = False) -> Source:
         n = len(self.values)

@@ -1,7 +1,7 @@
 """Survey: one read for the counts, the bounds, the sample and the constrained rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.sample import Sampler, hash_rows
+from gridpeak_algorithms.sample import ALL, Sampler, hash_rows
 from gridpeak_algorithms.space import Space
 from gridpeak_algorithms.survey import Survey
 
@@ -41,7 +41,7 @@ def survey(
 ) -> Surveyed:
     """Survey the unscaled rows, and pick up those whose ids are `wanted`."""
     unscaled = replace(reader, space=Space(reader.space.metric))
-    work = partial(_survey_part, unscaled, options.sample, options.seed, sample_size, wanted)
+    work = _SurveyPass(unscaled, options.sample, options.seed, sample_size, wanted)
     found = runner.fold("survey", work, source.parts, partial(_merge, sample_size))
     found.counts.check(reader.features, options.max_invalid)
     if not found.survey.count:
@@ -56,31 +56,38 @@ def survey(
     return found
 
 
-def _survey_part(
-    reader: Reader,
-    share: float | None,
-    seed: int,
-    sample_size: int,
-    wanted: pa.Array | None,
-    number: int,
-    part: Part,
-) -> Surveyed:
-    d = reader.n_dimensions
-    counts, draw = RowCounts.none(len(reader.features)), Draw(share, seed, number)
-    sampler, named = Sampler(sample_size, d, np.dtype(reader.dtype)), [NamedRows.none(d)]
-    count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
-    for batch in reader.batches(part, [reader.id]):
-        counts.add(batch)
-        if wanted is not None and reader.id is not None:
-            named.append(NamedRows.among(batch, reader.id, wanted))
-        points, weights, rows = draw(batch)
-        if len(points):
-            count, weight = count + len(points), weight + float(weights.sum())
-            low, high = np.minimum(low, points.min(axis=0)), np.maximum(high, points.max(axis=0))
-            ids_of = partial(_ids, batch, reader.id, rows) if reader.id else None
-            sampler.add(points, weights, hash_rows(points, seed), ids_of)
-    whole = Survey(count, weight, low, high, sampler.sample())
-    return Surveyed(counts, whole, NamedRows.merge(named))
+@dataclass
+class _SurveyPass:
+    reader: Reader
+    share: float | None
+    seed: int
+    sample_size: int
+    wanted: pa.Array | None
+    # A worker's tasks share this object, and the smallest hashes so far tell each which rows
+    # cannot be in the merged sample. That spares work and bytes, and changes no result.
+    smallest: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+
+    def __call__(self, number: int, part: Part) -> Surveyed:
+        reader, d = self.reader, self.reader.n_dimensions
+        counts, draw = RowCounts.none(len(reader.features)), Draw(self.share, self.seed, number)
+        limit = smallest[-1] if len(smallest := self.smallest) > self.sample_size else ALL
+        sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype), limit)
+        named = [NamedRows.none(d)]
+        count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
+        for batch in reader.batches(part, [reader.id]):
+            counts.add(batch)
+            if self.wanted is not None and reader.id is not None:
+                named.append(NamedRows.among(batch, reader.id, self.wanted))
+            points, weights, rows = draw(batch)
+            if len(points):
+                count, weight = count + len(points), weight + float(weights.sum())
+                low, high = np.minimum(low, points.min(axis=0)), np.maximum(high, points.max(axis=0))
+                ids_of = partial(_ids, batch, reader.id, rows) if reader.id else None
+                sampler.add(points, weights, hash_rows(points, self.seed), ids_of)
+        sample = sampler.sample()
+        seen = np.sort(np.concatenate([self.smallest, sample.hashes]), kind="stable")
+        self.smallest = np.append(seen[:1], seen[1:][np.diff(seen) > 0])[: self.sample_size + 1]
+        return Surveyed(counts, Survey(count, weight, low, high, sample), NamedRows.merge(named))
 
 
 def _ids(batch: Batch, column: str, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:

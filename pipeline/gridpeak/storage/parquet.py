@@ -76,8 +76,9 @@ def _is_constant(facts: pq.Statistics, n_rows: int, value: Any) -> bool:
 @contextmanager
 def _opened(file: DataFile, n_columns: int = 1) -> Iterator[pq.ParquetFile]:
     location = file.location
-    # Without a buffer, Arrow loads a whole row group. Remote reads are slow to start.
-    buffer = max(min((1 if location.is_local else 8) * _MIB, 64 * _MIB // max(n_columns, 1)), 2**16)
+    # Without a buffer, Arrow loads a whole row group. Pages bypass a small one, which spares a
+    # copy, but remote reads are slow to start.
+    buffer = 2**14 if location.is_local else max(64 * _MIB // max(n_columns, 8), 2**16)
     with location.errors("read the Parquet file", fix="replace it or take it out of the input"):
         if location.is_local:
             raw = pa.OSFile(location.path)
