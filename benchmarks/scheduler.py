@@ -59,7 +59,9 @@ def schedule(part, n_parts):
         finally:
             for node in nodes:
                 node.kill()
-    print(f"{n_parts:,} parts, for each part and step: the scheduler {1e3 * busy / n_parts:.2f} ms,")
+    print(
+        f"{n_parts:,} parts, for each part and step: the scheduler {1e3 * busy / n_parts:.2f} ms,"
+    )
     print(f"the client {1e3 * own / n_parts:.2f} ms. The scheduler ends at {memory:.2f} GB.")
 
 

@@ -70,10 +70,15 @@ def commands(work):
     for algorithm in "kmeans", "gsdpc":
         chosen = *bare, "--algorithm", algorithm
         row(f"`fit`, {algorithm}", *cli("fit", source, model, *chosen, "-k", 8, repeats=3))
-        row(f"`sweep -k 2..20`, {algorithm}", *cli("sweep", source, out, *chosen, "-k", "2..20", repeats=3))
+        row(
+            f"`sweep -k 2..20`, {algorithm}",
+            *cli("sweep", source, out, *chosen, "-k", "2..20", repeats=3),
+        )
     row("`predict --keep id`", *cli("predict", model, source, out, "--keep", "id", repeats=3))
     row("`run`, 1,000 rows, with the report", *cli("run", small, out, *features, repeats=5))
-    row("`--help`", min(measure(["sh", "-c", f"{GRIDPEAK} --help >/dev/null"])[0] for _ in range(5)))
+    row(
+        "`--help`", min(measure(["sh", "-c", f"{GRIDPEAK} --help >/dev/null"])[0] for _ in range(5))
+    )
     with tempfile.TemporaryDirectory() as folder:
         empty_cache = "env", f"NUMBA_CACHE_DIR={folder}"
         first = [*empty_cache, GRIDPEAK, "run", small, Path(folder, "out"), *features, "--quiet"]

@@ -10,7 +10,7 @@ from arrays import atlas_of, blobs, sample_of
 from gridpeak_algorithms.boxes import Boxes
 from gridpeak_algorithms.cells import Cells, Ledger, summarise
 from gridpeak_algorithms.grid import coarsen
-from gridpeak_algorithms.nearest import nearest, nearest_labels
+from gridpeak_algorithms.nearest import by_differences, nearest
 from gridpeak_algorithms.neighbours import neighbours
 from gridpeak_algorithms.sample import Sample, hash_rows
 from workloads import draw
@@ -145,7 +145,7 @@ def test_a_coarser_level_summarises_the_same_rows():
 
 
 @quick
-@given(seeds, st.integers(16, 70), st.sampled_from([np.float32, np.float64]), st.booleans())
+@given(seeds, st.integers(32, 70), st.sampled_from([np.float32, np.float64]), st.booleans())
 def test_screening_changes_no_label(seed, d, dtype, outlier):
     rng = np.random.default_rng(seed)
     centres = 1e3 + rng.normal(size=(32, d)).round(1)
@@ -153,4 +153,4 @@ def test_screening_changes_no_label(seed, d, dtype, outlier):
     pairs = rng.integers(32, size=(2, 2**17 // d + 1))
     near_ties = centres[pairs].mean(axis=0) + rng.normal(size=(pairs.shape[1], d)) * 1e-6
     points = np.asfortranarray(np.vstack([near_ties, near_ties + rng.normal(size=d)]), dtype)
-    np.testing.assert_array_equal(nearest_labels(points, centres), nearest(points, centres)[0])
+    np.testing.assert_array_equal(nearest(points, centres)[0], by_differences(points, centres)[0])

@@ -70,22 +70,27 @@ def _step(
         pure[i] = cluster[i, 0] if share[i, 0] > 0.999 else -1 - i
     for i in range(len(free)):
         mixed = False
-        for e in range(start[i], start[i + 1]):
-            mixed |= pure[np.uint32(target[e])] != pure[i]
+        others, own = target[start[i] : start[i + 1]], pure[i]
+        for e in range(len(others)):
+            if pure[np.uint32(others[e])] != own:
+                mixed = True
+                break
         if not (mixed and free[i]):
             continue
-        n, stays = 0, volume[i]
-        for e in range(start[i], start[i + 1] + 1):
-            j, rate = (target[e], flow[e]) if e < start[i + 1] else (i, max(stays, 0.0))
+        n, stays, flows = 0, volume[i], flow[start[i] : start[i + 1]]
+        for e in range(len(others) + 1):
+            j = np.uint32(others[e] if e < len(others) else i)
+            rate = flows[e] if e < len(others) else max(stays, 0.0)
             stays -= rate
             rate /= volume[i]
             for t in range(_KEPT):
-                part, label = rate * share[j, t], cluster[j, t]
-                if part > 0:
-                    if total[label] == 0:
-                        seen[n] = label
-                        n += 1
-                    total[label] += part
+                part, name = rate * share[j, t], np.uint32(cluster[j, t])
+                if part <= 0:  # Shares fall, so no more follow.
+                    break
+                if total[name] == 0:
+                    seen[n] = name
+                    n += 1
+                total[name] += part
         for t in range(_KEPT):
             best = seen[0]
             for s in range(n):

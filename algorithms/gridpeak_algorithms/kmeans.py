@@ -14,6 +14,7 @@ from .nearest import nearest_labels
 _BATCH = 1024
 _SMALL = 2**19  # points x centres x (d + 2), up to which several starts are tried
 _STARTS = 12
+_SEEDING_WORK, _RESCUE_WORK = 2**30, 2**31  # in points x centres x d, times trials or rounds
 _ROUGH = 1e-4  # relative gain in inertia below which the search moves on
 
 
@@ -76,7 +77,11 @@ def start(
 def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:
     """A good K-means solution for (m, d) weighted points."""
     rng = np.random.default_rng(seed)
-    centres = seed_centres(points, weights, k, rng, trials=2 + int(np.log(k)))
+    # Seeding is serial, so a large problem gets fewer trials, and then fewer points to pick from.
+    affordable = _SEEDING_WORK // (k * points.shape[1])
+    trials = min(2 + int(np.log(k)), max(affordable // len(points), 1))
+    some = slice(None, None, max(len(points) // max(affordable, 3 * k), 1))
+    centres = seed_centres(points[some], weights[some], k, rng, trials)
     if len(points) > 2 * _BATCH:
         centres = _mini_batch(points, weights, centres, rng)
     return rescue(points, weights, lloyd(points, weights, centres, 50, _ROUGH), rng)
@@ -91,7 +96,8 @@ def rescue(
     """
     k = len(best.centres)
     depth = min(max(5, k // 8), k, len(points) - k) if k > 1 else 0
-    while depth and best.inertia > 0:
+    rounds = _RESCUE_WORK // (points.size * k)
+    while depth and best.inertia > 0 and (rounds := rounds - 1) >= 0:
         grown = lloyd(points, weights, _split(points, weights, best, depth, rng), 10, 10 * _ROUGH)
         mass = np.bincount(grown.labels, weights, len(grown.centres))
         trial = lloyd(points, weights, _merge(grown.centres, mass, k), 20, _ROUGH)

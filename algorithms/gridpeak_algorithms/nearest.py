@@ -10,9 +10,22 @@ _BLOCK = 256
 def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For (n, d) points, the (n,) int32 nearest centres and squared distances. O(n k d).
 
-    Works from differences in the points' own float width, so it is as precise as the data, also
-    far from zero. Ties go to the first centre.
+    It is as precise as the points' own float width, also far from zero. Ties go to the first.
     """
+    if not _worth_screening(points, centres):
+        return by_differences(points, centres)
+    labels = _screened(points, centres)
+    return labels, squared_distances(points, centres, labels)
+
+
+def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The labels of `nearest` alone."""
+    screen = _worth_screening(points, centres)
+    return _screened(points, centres) if screen else by_differences(points, centres)[0]
+
+
+def by_differences(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`nearest`, by measuring every distance."""
     k, d = centres.shape
     padded = np.zeros((k + k % 2, d + -d % 4), points.dtype)
     padded[:k, :d] = centres
@@ -22,13 +35,15 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nda
     return labels, squares
 
 
-def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The labels of `nearest`, sooner: matrix products in float32 settle all but close calls."""
+def _worth_screening(points: np.ndarray, centres: np.ndarray) -> bool:
+    return min(centres.shape) >= 32 and len(points) * centres.size >= 2**22
+
+
+def _screened(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The labels of `by_differences`: matrix products in float32 settle all but close calls."""
     k, d = centres.shape
-    if min(k, d) < 16 or len(points) * k * d < 2**22:
-        return nearest(points, centres)[0]
     centres = centres.astype(points.dtype)
-    origin = np.median(centres, axis=0)
+    origin = np.sort(centres[:: k // 15][:15], axis=0)[7]  # a rough median
     scale = points.dtype.type(1 / (abs(centres - origin).max() or 1))
     negated = ((origin - centres) * scale).astype(np.float32)
     halves = (negated**2).sum(axis=1) / 2
@@ -36,7 +51,7 @@ def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     # A bound on the error in a gap between scores, for each unit of (|row|² + |centre|²) / 2.
     error = np.float32((d + 8 + mask) * 2.0**-21)
     columns, labels = by_column(points), np.empty(len(points), np.int32)
-    step = max(2**17 // max(k, d), 256) + 16
+    step = max(2**17 // max(k, d), 512) + 16
     for start in range(0, len(points), step):
         block = labels[start : start + step]
         tile, norms = np.empty((d, len(block)), np.float32), np.zeros(len(block), np.float32)
@@ -44,7 +59,7 @@ def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             _rank(negated @ tile, halves, norms, error, halves.max(), mask, block)
     close = np.flatnonzero(labels < 0)
-    labels[close] = nearest(take_rows(points, close), centres)[0]
+    labels[close] = by_differences(take_rows(points, close), centres)[0]
     return labels
 
 

@@ -103,7 +103,9 @@ class Model:
     def exact_clusters(self) -> Cells | None:
         """`clusters`, if labelling the fitted rows would only count them again."""
         digest = self.digest
-        all_counted = digest.atlas.cells.count.sum() == digest.counts.n_rows - digest.counts.n_invalid
+        all_counted = (
+            digest.atlas.cells.count.sum() == digest.counts.n_rows - digest.counts.n_invalid
+        )
         by_cell = self.clustering.rule is None and self.clustering.pinned is None
         return self.clusters if all_counted and by_cell else None
 

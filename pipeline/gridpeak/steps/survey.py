@@ -81,7 +81,10 @@ class _SurveyPass:
             points, weights, rows = draw(batch)
             if len(points):
                 count, weight = count + len(points), weight + float(weights.sum())
-                low, high = np.minimum(low, points.min(axis=0)), np.maximum(high, points.max(axis=0))
+                low, high = (
+                    np.minimum(low, points.min(axis=0)),
+                    np.maximum(high, points.max(axis=0)),
+                )
                 ids_of = partial(_ids, batch, reader.id, rows) if reader.id else None
                 sampler.add(points, weights, hash_rows(points, self.seed), ids_of)
         sample = sampler.sample()
