@@ -39,7 +39,7 @@ def measure(command):
 
     def watch():
         nonlocal peak
-        while not done.wait(0.05):
+        while not done.wait(0.25):  # Looking more often would take time from the race.
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(one.memory_info().rss for one in family))
@@ -47,12 +47,12 @@ def measure(command):
     start = time.perf_counter()
     process = psutil.Popen(list(map(str, command)), env=environment)
     threading.Thread(target=watch).start()
-    status = process.wait()
+    _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     done.set()
     if status:
         raise subprocess.CalledProcessError(status, command)
-    return seconds, peak / 1e9
+    return seconds, max(peak, 1024 * usage.ru_maxrss) / 1e9
 
 
 def quality(source, output, features):

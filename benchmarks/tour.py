@@ -106,12 +106,11 @@ def estimators():
             seconds.append(time.perf_counter() - start)
         print(f"| {name}, {len(points):,} rows | {np.median(seconds):.3f} | {quality(model):.6f} |")
 
+    def inertia(model):
+        return model.inertia_ / len(model.labels_)
+
     many = draw("blobs", 5_000_000)[0]
     for points, k in (many[:1000], 8), (many, 32):
-
-        def inertia(model, n=len(points)):
-            return model.inertia_ / n
-
         timed("`KMeans`", gridpeak.KMeans(k), points, inertia, 5)
         timed("scikit-learn", KMeans(k, random_state=0), points, inertia, 3)
     points = many[:2_000_000]

@@ -56,9 +56,12 @@ def digest_rows(
         if not options.previous:
             reader = replace(reader, space=_choose_space(reader, seen, options, log))
         seen = seen.scaled(reader.space)
-        grid = Grid.build(seen.sample, budget.cells, options.seed)
-    with log.step("summarise"):
         from_sample = sample_will_do and not seen.sample.complete and seen.representative
+        size = budget.cells
+        if from_sample and options.k and not options.max_cells:
+            size = min(size, max(2048, 16 * options.k))  # Only the search for centres needs cells.
+        grid = Grid.build(seen.sample, size, options.seed)
+    with log.step("summarise"):
         if seen.sample.complete or from_sample:
             cells = sample_cells(grid, seen.sample)
             cells = replace(cells, weight=cells.weight * (seen.weight / cells.weight.sum()))

@@ -33,7 +33,7 @@ def block_rows(bytes_per_row: float) -> int:
 
     A power of two would make the columns compete for the same lines of the cache.
     """
-    return int(min(max(5_000_000 // max(bytes_per_row, 1), 64), 125_000))
+    return int(min(max(10_000_000 // max(bytes_per_row, 1), 64), 125_000))
 
 
 def part_rows(n_rows: int) -> int:
