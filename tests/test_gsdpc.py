@@ -12,7 +12,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.errors import InputError
 from labelled import read
-from workloads import draw
+from workloads import draw, gaussians
 
 SIZES = [600, 100_000]  # each row a cell, and cells of many rows
 
@@ -238,3 +238,21 @@ def test_mean_ari_on_the_benchmark_suite(shared):
         fits = (gsdpc.fit(atlas.cells, k=k) for k in (truth.max() + 1, None))
         scores.append([ari(truth[known], row_labels(atlas, f, points)[known]) for f in fits])
     assert np.all(np.mean(scores, axis=0) >= [0.78, 0.72])
+
+
+def test_embeddings_with_hundreds_of_dimensions_need_no_k():
+    points, truth = gaussians(20_000, np.random.default_rng(0), k=50, d=384, span=1, seed=3)
+    labels = labels_of(points / np.linalg.norm(points, axis=1, keepdims=True))
+    assert ari(truth, labels) >= 0.95
+
+
+def test_one_gaussian_in_hundreds_of_dimensions_is_one_cluster():
+    assert np.mean(labels_of(np.random.default_rng(0).normal(size=(20_000, 768))) == 0) > 0.9
+
+
+def test_anchors_stay_pure_where_rows_are_nearly_equidistant():
+    points, truth = gaussians(20_000, np.random.default_rng(0), k=20, d=768, span=0.5, seed=3)
+    cell = atlas_of(points).locate(points)[0]
+    table = np.zeros((cell.max() + 1, 20))
+    np.add.at(table, (cell, truth), 1)
+    assert table.max(axis=1).sum() >= 0.97 * len(truth)

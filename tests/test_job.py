@@ -230,3 +230,16 @@ def test_kmeans_leaves_no_cluster_empty(tmp_path):
     points = blobs(100_000, np.random.default_rng(0).uniform(0, 450, (500, 2)))[0]
     labels = run(write(tmp_path / "in", points), tmp_path / "out", algorithm="kmeans", k=500)[1]
     assert len(set(labels)) == 500
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+def test_wide_float32_rows_may_have_any_magnitude(tmp_path, unit):
+    points, truth = blobs(900, 12 * np.eye(3, 20))
+    source = write(tmp_path / "in", (points * unit).astype(np.float32))
+    assert ari(truth, run(source, tmp_path / "out", algorithm="kmeans", k=3)[1]) == 1
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_magnitudes_whose_squares_do_not_fit_are_refused(tmp_path, unit):
+    with pytest.raises(gridpeak.InputError, match="rescale"):
+        run(write(tmp_path / "in", blobs(90)[0] * unit), tmp_path / "out")

@@ -66,7 +66,15 @@ class Anchors:
 def _spread(points: np.ndarray, k: int, rng: np.random.Generator, trials: int) -> np.ndarray:
     """k centres that cover the points: a rough K-means."""
     points, weights = np.asfortranarray(points), np.ones(len(points))
-    return lloyd(points, weights, seed_centres(points, weights, k, rng, trials), 2).centres
+    seeds = seed_centres(points, weights, k, rng, trials)
+    if np.median(np.bincount(nearest_labels(points, seeds), minlength=k)) < len(points) / k / 3:
+        # In very many dimensions every row is nearest to the one seed that lies most in the middle.
+        # Seeds at one distance from the middle share the rows out by direction instead.
+        middle = points.mean(axis=0, dtype=np.float64)
+        ways = points[:k] - middle
+        lengths = np.maximum(np.linalg.norm(ways, axis=1, keepdims=True), 1e-300)
+        seeds = middle + ways * (np.median(lengths) / 2 / lengths)
+    return lloyd(points, weights, seeds, 2).centres
 
 
 def _members(owners: np.ndarray, n_hubs: int) -> Iterator[tuple[int, np.ndarray]]:

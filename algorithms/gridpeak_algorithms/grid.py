@@ -117,7 +117,9 @@ def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> Boxe
         # A wide box may be split with fewer rows than usual, which sharpens the edges of clusters.
         min_rows = min(rows_per_leaf, 4) + 1
         return Boxes.build(points, min(size, len(points) // rows_per_leaf), min_rows)
-    return Anchors.build(points, max(1, min(size, len(points) // (2 * rows_per_leaf - 1))), seed)
+    # An anchor wants more rows than a box, unless that would leave too few for many clusters.
+    wanted = max(len(points) // (2 * rows_per_leaf - 1), min(len(points) // 6, 4096), 1)
+    return Anchors.build(points, min(size, wanted), seed)
 
 
 @kernel

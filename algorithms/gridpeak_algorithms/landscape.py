@@ -16,6 +16,7 @@ from .neighbours import neighbours
 _SIZE = 14  # cells in a neighbourhood, when there are 1,000 cells
 _POOLED_SIZE = 16  # Cells of many rows are steadier than rows, so no more are needed.
 _STEADY_SIZE = 6  # In many dimensions distances vary little, and small clusters need it small.
+_SPREAD_AXES = 64  # Spread along more axes than this adds to every length and drowns the gaps.
 _MOST_DIMENSIONS = 8  # Beyond this, powers of distances magnify only their noise.
 _FALL = 1.75  # the log of the flow that a step of one neighbourhood radius loses
 _CLIMB = 3.0  # the power of a radius by which flow grows with density, in two dimensions
@@ -103,7 +104,7 @@ class Landscape:
         """(m,) the level, lowered where a cell's own rows are sparser than its neighbourhood."""
         level, cells = self.level.copy(), self.cells
         sure = (cells.count >= SURE_ROWS) & (cells.spread > 0)
-        radius = np.log(cells.spread[sure] * (1 + 2 / self.dimension)) / 2
+        radius = np.log(self._spread[sure] * (1 + 2 / self.dimension)) / 2
         own = (self._own_mass[sure] - np.log(self.size)) / self.dimension - radius
         level[sure] = np.minimum(level[sure], own)
         return level
@@ -167,8 +168,11 @@ class Landscape:
     def _length(self) -> np.ndarray:
         """(m, j) the log distance between the rows of two cells. In many dimensions, means are
         much closer than rows, and the more so the more rows they have."""
-        spread = self.cells.spread
-        return np.log(self.distance**2 + spread[self.near] + spread[:, None]) / 2
+        return np.log(self.distance**2 + self._spread[self.near] + self._spread[:, None]) / 2
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        return self.cells.spread * min(1, _SPREAD_AXES / self.points.shape[1])
 
     @cached_property
     def _radius(self) -> np.ndarray:

@@ -53,6 +53,7 @@ def digest_rows(
         if pairs:
             named.check(pairs)
     with log.step("grid"):
+        reader, seen = _widened(reader, seen)
         if not options.previous:
             reader = replace(reader, space=_choose_space(reader, seen, options, log))
         seen = seen.scaled(reader.space)
@@ -101,6 +102,14 @@ def budget_for(reader: Reader, options: Options) -> Budget:
     usual = Budget.of(reader.n_dimensions).cells
     wanted = options.max_cells or min(max(usual, 8 * (options.k or 0)), MAX_CELLS)
     return Budget.of(reader.n_dimensions, wanted)
+
+
+def _widened(reader: Reader, seen: Survey) -> tuple[Reader, Survey]:
+    """Both in float64, if squared distances would leave the range of float32."""
+    if reader.dtype == "float64" or 1e-12 < (seen.high - seen.low).max() < 1e15:
+        return reader, seen
+    sample = replace(seen.sample, points=seen.sample.points.astype(np.float64))
+    return replace(reader, dtype="float64"), replace(seen, sample=sample)
 
 
 def _choose_space(reader: Reader, seen: Survey, options: Options, log: Log) -> Space:

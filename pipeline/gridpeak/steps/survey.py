@@ -22,7 +22,7 @@ from ..source import Part, Source
 from .counts import RowCounts
 from .draw import Draw
 
-_LARGEST = 1e150  # so that squares stay finite
+_LARGEST = 1e150  # so that squares neither overflow nor vanish
 
 
 class Surveyed(NamedTuple):
@@ -53,6 +53,8 @@ def survey(
         raise InputError(
             f"column {name!r} has values beyond {_LARGEST:g}; rescale them or set them to null"
         )
+    if 0 < (found.survey.high - found.survey.low).max() < 1 / _LARGEST:
+        raise InputError(f"the rows differ by less than {1 / _LARGEST:g}; rescale the features")
     return found
 
 
