@@ -83,11 +83,12 @@ def _nearest(
     winner = np.zeros(_BLOCK, np.int32)
     for start in range(0, len(labels), _BLOCK):
         n = min(_BLOCK, len(labels) - start)
+        lanes = (n + 15) & ~15  # whole vectors
         for j in range(len(columns)):
             column, tile = columns[j, start : start + n], scratch[j]
             for i in range(n):
                 tile[i] = column[i]
-        for i in range(_BLOCK):
+        for i in range(lanes):
             best[i], winner[i] = np.inf, 0
         for c in range(0, len(centres), 2):
             p, q = centres[c], centres[c + 1]
@@ -95,13 +96,13 @@ def _nearest(
                 p0, p1, p2, p3 = p[j], p[j + 1], p[j + 2], p[j + 3]
                 q0, q1, q2, q3 = q[j], q[j + 1], q[j + 2], q[j + 3]
                 t0, t1, t2, t3 = scratch[j], scratch[j + 1], scratch[j + 2], scratch[j + 3]
-                for i in range(_BLOCK):
+                for i in range(lanes):
                     x0, x1, x2, x3 = t0[i], t1[i], t2[i], t3[i]
                     a, b, e, f = x0 - p0, x1 - p1, x2 - p2, x3 - p3
                     first[i] = first[i] + a * a + b * b + e * e + f * f
                     a, b, e, f = x0 - q0, x1 - q1, x2 - q2, x3 - q3
                     second[i] = second[i] + a * a + b * b + e * e + f * f
-            for i in range(_BLOCK):
+            for i in range(lanes):
                 u, v, least, label = first[i], second[i], best[i], winner[i]
                 label = np.int32(c) if u < least else label
                 least = u if u < least else least
