@@ -70,12 +70,23 @@ def sklearn_kmeans(points, k):
 
 
 def dask_ml(source, target, k):
-    import dask.dataframe as dd
+    import dask
+    import dask.array as da
     from dask_ml.cluster import KMeans
 
-    frame = dd.read_parquet(files(source), columns=["id", *features(source)])
-    model = KMeans(k, random_state=0).fit(frame[features(source)].to_dask_array(lengths=True))
-    frame[["id"]].assign(cluster=model.labels_).to_parquet(target, write_index=False)
+    names, paths = features(source), files(source)
+
+    def read(path):
+        return pq.read_table(path, columns=names).to_pandas().to_numpy()
+
+    def write(path, labels):
+        table = pq.read_table(path, columns=["id"]).append_column("cluster", pa.array(labels))
+        pq.write_table(table, target / path.name)
+
+    shapes = [(pq.read_metadata(path).num_rows, len(names)) for path in paths]
+    chunks = map(da.from_delayed, map(dask.delayed(read), paths), shapes, [float] * len(paths))
+    model = KMeans(k, random_state=0).fit(da.concatenate(list(chunks)).persist())
+    dask.compute(*map(dask.delayed(write), paths, model.labels_.to_delayed()))
 
 
 def spark(source, target, k):

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import click
@@ -39,20 +40,25 @@ def measure(command):
 
     def watch():
         nonlocal peak
-        while not done.wait(0.25):  # Looking more often would take time from the race.
+        family = [process]
+        for turn in count():
+            if done.wait(0.02):
+                return
             with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
+                if turn % 25 == 0:  # Listing processes often would take time from the race.
+                    family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(one.memory_info().rss for one in family))
 
     start = time.perf_counter()
-    process = psutil.Popen(list(map(str, command)), env=environment)
+    child = subprocess.Popen(list(map(str, command)), env=environment)
+    process = psutil.Process(child.pid)
     threading.Thread(target=watch).start()
-    _, status, usage = os.wait4(process.pid, 0)
+    status = child.wait()
     seconds = time.perf_counter() - start
     done.set()
     if status:
         raise subprocess.CalledProcessError(status, command)
-    return seconds, max(peak, 1024 * usage.ru_maxrss) / 1e9
+    return seconds, peak / 1e9
 
 
 def quality(source, output, features):

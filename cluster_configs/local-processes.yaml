@@ -13,3 +13,6 @@ kwargs:
 config:
   distributed.scheduler.http.routes: []
   distributed.worker.http.routes: []
+  # With Dask's default, the C library returns every batch's memory and must fetch it again.
+  distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_: 134217728
+  distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_: 33554432

@@ -57,6 +57,7 @@ class Job:
 
         file = Location.of(self.options.constraints, self.options.storage_options)
         a, b, must = read_constraints(file)
+        self.log.say("constraints", f"{len(must):,} answered pairs", pairs=len(must))
         id_type = self.source.schema.field(self.options.id).type
         return Pairs.of(a, b, must, id_type) if len(must) else None
 
