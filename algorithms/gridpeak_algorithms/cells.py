@@ -7,6 +7,9 @@ from typing import Self
 import numpy as np
 
 from .jit import by_column, kernel, take_rows
+from .lanes import aligned_zeros, fill, load, pack, store
+
+_BASE, _FIRST, _SECOND, _LOW, _HIGH = range(0, 20, 4)  # where a key keeps each, for four axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,22 +115,23 @@ class Tally:
     def __init__(self, size: int, n_features: int) -> None:
         self.count = np.zeros(size, np.int64)
         self.weight = np.zeros(size)
-        self.base = np.zeros((n_features, size))
-        self.sums = np.zeros((n_features, size, 4))
+        self.n_features = n_features
+        self.sums = aligned_zeros((-(-n_features // 4), size, 5, 4))
 
     def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
         """Count (n, d) points under their int32 keys. A key that is out of range skips its row."""
-        _tally(by_column(points), weights, keys, self.count, self.weight, self.base, self.sums)
+        _tally(by_column(points), weights, keys, self.count, self.weight, self.sums)
 
     def cells(self) -> Cells:
         """The statistics of the keys that have rows."""
         key = np.flatnonzero(self.count)
-        first, second, low, high = self.sums[:, key].T.copy()
+        sums = self.sums[:, key].transpose(2, 1, 0, 3).reshape(5, len(key), 4 * len(self.sums))
+        base, first, second, low, high = (part[:, : self.n_features].copy() for part in sums)
         weight = self.weight[key]
         divisor = np.where(weight > 0, weight, 1)[:, None]
         shift = first / divisor
         variance = np.maximum(second / divisor - shift**2, 0)
-        return Cells(key, self.count[key], weight, self.base.T[key] + shift, variance, low, high)
+        return Cells(key, self.count[key], weight, base + shift, variance, low, high)
 
 
 class Ledger:
@@ -158,32 +162,32 @@ def _tally(
     keys: np.ndarray,
     count: np.ndarray,
     weight: np.ndarray,
-    base: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Sums are taken about each key's first row, so that they keep their precision."""
     d, n = columns.shape
-    size = np.uint32(len(count))
+    size, fresh, n_fresh = np.uint32(len(count)), np.empty(min(n, len(count)), np.uint32), 0
     for i in range(n):
         key = np.uint32(keys[i])
         if key < size:
             if count[key] == 0:
-                for j in range(d):
-                    base[j, key] = sums[j, key, 2] = sums[j, key, 3] = columns[j, i]
+                fresh[n_fresh] = i
+                n_fresh += 1
             count[key] += 1
             weight[key] += weights[i]
-    for j in range(d):
-        column, origin, slots = columns[j], base[j], sums[j].reshape(-1)
+    for j in range(0, d, 4):
+        p, q = columns[j], columns[min(j + 1, d - 1)]
+        u, v = columns[min(j + 2, d - 1)], columns[min(j + 3, d - 1)]
+        slots = sums[j // 4]
+        for i in fresh[:n_fresh]:
+            for part in _BASE, _LOW, _HIGH:
+                store(slots, 20 * keys[i] + part, pack((p[i], q[i], u[i], v[i])))
         for i in range(n):
-            key = np.uint32(keys[i])
-            if key < size:
-                value = np.float64(column[i])
-                offset = value - origin[key]
-                weighted = weights[i] * offset
-                at = np.uint64(4) * key
-                slots[at] += weighted
-                slots[at + np.uint64(1)] += weighted * offset
-                if value < slots[at + np.uint64(2)]:
-                    slots[at + np.uint64(2)] = value
-                if value > slots[at + np.uint64(3)]:
-                    slots[at + np.uint64(3)] = value
+            if np.uint32(keys[i]) < size:
+                at, value = 20 * keys[i], pack((p[i], q[i], u[i], v[i]))
+                offset = value - load(slots, at + _BASE, 4)
+                weighted = offset * fill(value, weights[i])
+                store(slots, at + _FIRST, load(slots, at + _FIRST, 4) + weighted)
+                store(slots, at + _SECOND, load(slots, at + _SECOND, 4) + weighted * offset)
+                store(slots, at + _LOW, min(load(slots, at + _LOW, 4), value))
+                store(slots, at + _HIGH, max(load(slots, at + _HIGH, 4), value))

@@ -1,12 +1,19 @@
-"""How per-row loops are compiled, and the memory layout that they expect."""
+"""How per-row loops are compiled and run, and the memory layout that they expect."""
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_THREAD_WORK = 2**24  # multiply-adds that repay the start of a thread
 
 
 def kernel(function: Function) -> Function:
@@ -27,11 +34,33 @@ def strict_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Nowhere to write a cache: compile in each process.
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # Nowhere to write a cache: compile in each process.
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+class _Cache(FunctionCache):
+    """What `cache=True` sets up, but a hit does not import the compiler, which takes 0.3 s."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def in_threads(work: Callable[[int, int], None], n: int, cost: float) -> None:
+    """Call `work(start, stop)` for ranges that cover n items of `cost` multiply-adds each.
+
+    Only the main thread shares them out. Any other is taken for one of Dask's, which fill the cores.
+    """
+    threads = min(numba.config.NUMBA_NUM_THREADS, int(n * cost // _THREAD_WORK), n)
+    if threads < 2 or threading.current_thread() is not threading.main_thread():
+        return work(0, n)
+    edges = [n * turn // threads for turn in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, edges[:-1], edges[1:]))
+    return None
 
 
 def by_column(points: np.ndarray) -> np.ndarray:

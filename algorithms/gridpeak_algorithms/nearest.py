@@ -1,10 +1,14 @@
 """The nearest of k centres for each row: the inner loop of K-means and of anchor cells."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from .jit import by_column, kernel, take_rows
+from .jit import by_column, in_threads, kernel, take_rows
+from .lanes import fill, if_less, load, single, store
 
-_BLOCK = 256
+_BLOCK = 128  # rows that a kernel copies into a tile, from which it reads them for each centre
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -12,7 +16,7 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nda
 
     It is as precise as the points' own float width, also far from zero. Ties go to the first.
     """
-    if not _worth_screening(points, centres):
+    if len(centres) < 32 or len(points) * centres.size < 2**22:
         return by_differences(points, centres)
     labels = _screened(points, centres)
     return labels, squared_distances(points, centres, labels)
@@ -20,47 +24,17 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The labels of `nearest` alone."""
-    screen = _worth_screening(points, centres)
+    screen = len(centres) > 4 and len(points) * centres.size >= 2**21
     return _screened(points, centres) if screen else by_differences(points, centres)[0]
 
 
 def by_differences(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`nearest`, by measuring every distance."""
-    k, d = centres.shape
-    padded = np.zeros((k + k % 2, d + -d % 4), points.dtype)
-    padded[:k, :d] = centres
-    padded[k:] = padded[k - 1]
     labels, squares = np.empty(len(points), np.int32), np.empty(len(points), points.dtype)
-    _nearest(by_column(points), padded, labels, squares)
+    fours = _in_fours(centres, centres[-1], points.dtype)
+    work = partial(_nearest, by_column(points), fours, labels, squares)
+    in_threads(work, len(points), 2 * centres.size)
     return labels, squares
-
-
-def _worth_screening(points: np.ndarray, centres: np.ndarray) -> bool:
-    return min(centres.shape) >= 32 and len(points) * centres.size >= 2**22
-
-
-def _screened(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The labels of `by_differences`: matrix products in float32 settle all but close calls."""
-    k, d = centres.shape
-    centres = centres.astype(points.dtype)
-    origin = np.sort(centres[:: k // 15][:15], axis=0)[7]  # a rough median
-    scale = points.dtype.type(1 / (abs(centres - origin).max() or 1))
-    negated = ((origin - centres) * scale).astype(np.float32)
-    halves = (negated**2).sum(axis=1) / 2
-    mask = np.int32(2 ** k.bit_length() - 1)
-    # A bound on the error in a gap between scores, for each unit of (|row|² + |centre|²) / 2.
-    error = np.float32((d + 8 + mask) * 2.0**-21)
-    columns, labels = by_column(points), np.empty(len(points), np.int32)
-    step = max(2**17 // max(k, d), 512) + 16
-    for start in range(0, len(points), step):
-        block = labels[start : start + step]
-        tile, norms = np.empty((d, len(block)), np.float32), np.zeros(len(block), np.float32)
-        _centre(columns, start, origin, scale, tile, norms)
-        with np.errstate(all="ignore"):
-            _rank(negated @ tile, halves, norms, error, halves.max(), mask, block)
-    close = np.flatnonzero(labels < 0)
-    labels[close] = by_differences(take_rows(points, close), centres)[0]
-    return labels
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -70,92 +44,119 @@ def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarra
     return squares
 
 
+def _in_fours(rows: np.ndarray, filler: Any, dtype: Any) -> np.ndarray:
+    """The rows, filled up to a multiple of four: kernels take that many centres at a time."""
+    padded = np.empty((len(rows) + -len(rows) % 4, *rows.shape[1:]), dtype)
+    padded[: len(rows)], padded[len(rows) :] = rows, filler
+    return padded
+
+
+def _screened(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The labels of `by_differences`: dot products in float32 settle all but the close calls."""
+    k, d = centres.shape
+    centres = centres.astype(points.dtype)
+    some = centres[:: k // 16 + 1]
+    origin = np.sort(some, axis=0)[len(some) // 2]  # a rough median
+    offsets = origin - centres
+    scale = points.dtype.type(1 / max(abs(offsets).max(), np.finfo(points.dtype).tiny))
+    negated = _in_fours(offsets * scale, 0, np.float32)
+    halves = _in_fours((negated[:k] ** 2).sum(axis=1) / 2, np.finfo(np.float32).max, np.float32)
+    # A bound on the error in a gap between scores, for each unit of |row|² + |centre|².
+    error, largest = np.float32((d + 8) * 2.0**-22), 2 * halves[:k].max() + np.float32(1e-20)
+    labels = np.empty(len(points), np.int32)
+    scores = origin, scale, negated, halves, error, largest
+    in_threads(partial(_screen, by_column(points), *scores, labels), len(points), centres.size)
+    close = np.flatnonzero(labels < 0)
+    labels[close] = by_differences(take_rows(points, close), centres)[0]
+    return labels
+
+
 @kernel
 def _nearest(
     columns: np.ndarray,
     centres: np.ndarray,
     labels: np.ndarray,
     squares: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Vectorised across a block of rows, two centres and four axes at a time to fill registers."""
-    scratch = np.zeros((centres.shape[1] + 3, _BLOCK + 8), columns.dtype)
-    first, second, best = scratch[-1], scratch[-2], scratch[-3]
-    winner = np.zeros(_BLOCK, np.int32)
-    for start in range(0, len(labels), _BLOCK):
-        n = min(_BLOCK, len(labels) - start)
-        lanes = (n + 15) & ~15  # whole vectors
-        for j in range(len(columns)):
-            column, tile = columns[j, start : start + n], scratch[j]
+    """Eight rows against four centres at a time."""
+    d = len(columns)
+    tile, found = np.zeros((d, _BLOCK + 8), columns.dtype), np.zeros((2, _BLOCK), columns.dtype)
+    for first in range(start, stop, _BLOCK):
+        n = min(_BLOCK, stop - first)
+        for j in range(d):
+            column, row = columns[j, first:], tile[j]
             for i in range(n):
-                tile[i] = column[i]
-        for i in range(lanes):
-            best[i], winner[i] = np.inf, 0
-        for c in range(0, len(centres), 2):
-            p, q = centres[c], centres[c + 1]
-            for j in range(0, len(p), 4):
-                p0, p1, p2, p3 = p[j], p[j + 1], p[j + 2], p[j + 3]
-                q0, q1, q2, q3 = q[j], q[j + 1], q[j + 2], q[j + 3]
-                t0, t1, t2, t3 = scratch[j], scratch[j + 1], scratch[j + 2], scratch[j + 3]
-                for i in range(lanes):
-                    x0, x1, x2, x3 = t0[i], t1[i], t2[i], t3[i]
-                    a, b, e, f = x0 - p0, x1 - p1, x2 - p2, x3 - p3
-                    first[i] = first[i] + a * a + b * b + e * e + f * f
-                    a, b, e, f = x0 - q0, x1 - q1, x2 - q2, x3 - q3
-                    second[i] = second[i] + a * a + b * b + e * e + f * f
-            for i in range(lanes):
-                u, v, least, label = first[i], second[i], best[i], winner[i]
-                label = np.int32(c) if u < least else label
-                least = u if u < least else least
-                winner[i] = np.int32(c + 1) if v < least else label
-                best[i] = v if v < least else least
-                first[i] = second[i] = 0
+                row[i] = column[i]
+        for i in range(0, n, 8):
+            zero = winner = fill(load(tile, 0, 8), 0)
+            best = fill(zero, np.inf)
+            for c in range(0, len(centres), 4):
+                s0 = s1 = s2 = s3 = zero
+                for j in range(d):
+                    x = load(tile, j * (_BLOCK + 8) + i, 8)
+                    p, q = x - fill(x, centres[c, j]), x - fill(x, centres[c + 1, j])
+                    u, v = x - fill(x, centres[c + 2, j]), x - fill(x, centres[c + 3, j])
+                    s0, s1, s2, s3 = s0 + p * p, s1 + q * q, s2 + u * u, s3 + v * v
+                for turn, square in enumerate((s0, s1, s2, s3)):
+                    winner = if_less(square, best, fill(zero, c + turn), winner)
+                    best = if_less(square, best, square, best)
+            store(found, i, winner)
+            store(found, _BLOCK + i, best)
         for i in range(n):
-            labels[start + i], squares[start + i] = winner[i], best[i]
+            labels[np.uint64(first + i)] = np.int32(found[0, i])
+            squares[np.uint64(first + i)] = found[1, i]
 
 
 @kernel
-def _centre(
+def _screen(
     columns: np.ndarray,
-    start: int,
     origin: np.ndarray,
     scale: float,
-    tile: np.ndarray,
-    norms: np.ndarray,
-) -> None:
-    for j in range(len(tile)):
-        column, row, zero = columns[j, start:], tile[j], origin[j]
-        for i in range(len(norms)):
-            value = np.float32((column[i] - zero) * scale)
-            row[i] = value
-            norms[i] += np.float32(0.5) * value * value
-
-
-@kernel
-def _rank(
-    products: np.ndarray,
+    negated: np.ndarray,
     halves: np.ndarray,
-    norms: np.ndarray,
     error: np.float32,
     largest: np.float32,
-    mask: np.int32,
     labels: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """The nearest centre, or -1 where the runner-up is too close.
+    """The nearest centre, or -1 where the runner-up is too close, and in the last few rows.
 
-    A score is half a squared distance, with the centre's number in the bits of `mask`. As an
-    integer it keeps its order, so minima alone find the winner, with no branch.
+    Sixteen rows meet four centres at a time. A score is |centre|² / 2 - row · centre.
     """
-    best, second = np.empty(len(labels), np.int32), np.empty(len(labels), np.int32)
-    for i in range(len(labels)):
-        best[i] = second[i] = 2**31 - 1
-    for c in range(len(products)):
-        row, half = products[c], halves[c]
-        for i in range(len(labels)):
-            score = np.int32(np.float32(row[i] + half + norms[i]).view(np.int32) & ~mask | c)
-            second[i], best[i] = min(second[i], max(best[i], score)), min(best[i], score)
-    for i in range(len(labels)):
-        gap = np.int32(second[i]).view(np.float32) - np.int32(best[i]).view(np.float32)
-        labels[i] = best[i] & mask if gap > error * (norms[i] + largest) else -1
+    d = len(columns)
+    tile, found = np.zeros((_BLOCK // 16, d, 16), np.float32), np.zeros(_BLOCK, np.float32)
+    zero = fill(load(tile, 0, 16), 0)
+    for first in range(start, stop, _BLOCK):
+        n_strips = min(_BLOCK, stop - first) // 16
+        for j in range(d):
+            for strip in range(n_strips):
+                raw = load(columns, j * columns.shape[1] + first + 16 * strip, 16)
+                centred = (raw - fill(raw, origin[j])) * fill(raw, scale)
+                store(tile, 16 * (strip * d + j), single(centred))
+        for strip in range(n_strips):
+            norm, winner = fill(zero, largest), zero
+            best = second = fill(zero, np.inf)
+            for j in range(d):
+                x = load(tile, 16 * (strip * d + j), 16)
+                norm = norm + x * x
+            for c in range(0, len(negated), 4):
+                s0, s1 = fill(zero, halves[c]), fill(zero, halves[c + 1])
+                s2, s3 = fill(zero, halves[c + 2]), fill(zero, halves[c + 3])
+                for j in range(d):
+                    x = load(tile, 16 * (strip * d + j), 16)
+                    s0, s1 = s0 + x * fill(x, negated[c, j]), s1 + x * fill(x, negated[c + 1, j])
+                    s2, s3 = s2 + x * fill(x, negated[c + 2, j]), s3 + x * fill(x, negated[c + 3, j])
+                for turn, score in enumerate((s0, s1, s2, s3)):
+                    winner = if_less(score, best, fill(zero, c + turn), winner)
+                    second, best = min(second, max(best, score)), min(best, score)
+            sure = if_less(norm * fill(zero, error), second - best, winner, fill(zero, -1))
+            store(found, 16 * strip, sure)
+        block = labels[first : min(first + _BLOCK, stop)]
+        for i in range(len(block)):
+            block[i] = np.int32(found[i]) if i < 16 * n_strips else -1
 
 
 @kernel
