@@ -12,17 +12,18 @@ import psutil
 from distributed import Client
 
 from gridpeak.columns import choose_reader
+from gridpeak.deploy.runners import ClientRunner
 from gridpeak.fitting import fit_model
 from gridpeak.model import ModelLabeller
 from gridpeak.options import Options
-from gridpeak.runner import Runner
+from gridpeak.runner import ThreadRunner
 from gridpeak.steps.label import LabelPass
 from gridpeak.storage.inputs import open_input
 from race import HERE
 from workloads import generate
 
 
-class Weighing(Runner):
+class Weighing(ThreadRunner):
     """Prints the pickled size of what each step sends out and gets back."""
 
     def fold(self, step, work, parts, merge):
@@ -33,7 +34,7 @@ class Weighing(Runner):
 
 def weigh(source):
     print("| Step | To each worker | To each task | From each task |\n|---|---|---|---|")
-    options, runner = Options(truth="truth"), Weighing(scheduler="threads")
+    options, runner = Options(truth="truth"), Weighing()
     model = fit_model(source, choose_reader(source, options), options, runner)
     LabelPass(ModelLabeller.of(model)).run(source, runner)
 
@@ -53,7 +54,7 @@ def schedule(part, n_parts):
                 client.wait_for_workers(1)
                 parts = [pickle.loads(pickle.dumps(part)) for _ in range(n_parts)]
                 before, own = sum(nodes[0].cpu_times()[:2]), time.process_time()
-                Runner(client).fold("step", lambda *_: 1, parts, sum)
+                ClientRunner(client).fold("step", lambda *_: 1, parts, sum)
                 busy, own = sum(nodes[0].cpu_times()[:2]) - before, time.process_time() - own
                 memory = nodes[0].memory_info().rss / 1e9
         finally:

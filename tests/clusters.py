@@ -80,7 +80,7 @@ def make_certificates(folder):
     return folder
 
 
-def session(n_parts=4, readable=(), writable=None, log=None, **options):
+def session(n_parts=100, readable=(), writable=None, log=None, **options):
     """`connect` with these options."""
     from gridpeak.deploy import connect
     from gridpeak.log import Log

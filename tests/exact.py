@@ -14,7 +14,7 @@ from gridpeak.dbscan import core_labeller, fit_dbscan
 from gridpeak.model import Model
 from gridpeak.options import Options
 from gridpeak.reader import Reader
-from gridpeak.runner import Runner
+from gridpeak.runner import ThreadRunner
 from gridpeak.source import Block, Source
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.space import Space
@@ -64,7 +64,7 @@ def fit(
             source_of(points, weights, cuts),
             reader,
             options,
-            runner or Runner(scheduler="sync"),
+            runner or ThreadRunner(),
             cores=home / "cores",
             scratch=home / "scratch",
         )

@@ -78,12 +78,12 @@ def grow(cluster, n_workers):
 
 def during(step, monkeypatch, wrap):
     """Have `wrap(work)` do the work of this step."""
-    plain = Runner.map
+    plain = Runner.fold
 
-    def wrapped(self, name, work, parts):
-        return plain(self, name, wrap(work) if name == step else work, parts)
+    def wrapped(self, name, work, *rest):
+        return plain(self, name, wrap(work) if name == step else work, *rest)
 
-    monkeypatch.setattr(Runner, "map", wrapped)
+    monkeypatch.setattr(Runner, "fold", wrapped)
 
 
 @pytest.mark.parametrize("workers", [2, 5])

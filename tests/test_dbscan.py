@@ -6,7 +6,7 @@ from arrays import blobs
 from exact import assert_as_scikit_learn, fit, nearest_core_labels
 from gridpeak.dbscan import effort
 from gridpeak.dbscan.shelf import Shelf
-from gridpeak.runner import Runner
+from gridpeak.runner import ThreadRunner
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.space import EARTH_RADIUS
 
@@ -152,17 +152,17 @@ def test_no_task_holds_more_than_a_tile_when_one_ball_holds_most_rows(eps, monke
 
 
 def test_tasks_may_run_twice():
-    class Twice(Runner):
-        def map(self, step, work, parts):
-            return super().map(step, lambda *task: [work(*task), work(*task)][1], parts)
+    class Twice(ThreadRunner):
+        def fold(self, step, work, *rest):
+            return super().fold(step, lambda *task: [work(*task), work(*task)][1], *rest)
 
     points, settings, layout = random_case(1)
-    twice = fit(points, runner=Twice(scheduler="threads"), **settings, **layout)
+    twice = fit(points, runner=Twice(), **settings, **layout)
     np.testing.assert_array_equal(twice.labels, fit(points, **settings).labels)
 
 
 def test_a_job_that_cannot_finish_is_refused_with_an_estimate(monkeypatch):
-    monkeypatch.setattr(effort, "_TERMS_PER_HOUR", 1e7 / effort.CPU_COUNT)
+    monkeypatch.setattr(effort, "_TERMS_PER_HOUR", 1e7 / sum(ThreadRunner().threads()))
     points = np.random.default_rng(0).normal(size=(4000, 40))
     with pytest.raises(InputError, match=r"would take about \de\+0[67] distances.*hours.*gsdpc"):
         fit(points, eps=3, tile=2**14)

@@ -11,7 +11,7 @@ from arrays import blobs
 from exact import Rows, reader_of, source_of, verdicts
 from gridpeak.dbscan import fit_dbscan
 from gridpeak.options import Options
-from gridpeak.runner import Runner
+from gridpeak.runner import ThreadRunner
 from gridpeak.source import Source
 from gridpeak.steps.label import LabelPass
 from gridpeak.storage.location import Location
@@ -31,7 +31,7 @@ def fitted(tmp_path_factory):
 
 
 def fit_source(source, folder):
-    options, runner = Options(algorithm="dbscan", eps=0.5), Runner(scheduler="sync")
+    options, runner = Options(algorithm="dbscan", eps=0.5), ThreadRunner()
     return fit_dbscan(
         source, reader_of(2), options, runner, cores=None, scratch=Location.of(folder)
     )
@@ -106,7 +106,7 @@ def test_the_chosen_options_are_reported_and_repeat_the_result(tmp_path):
 def test_lazy_parts_are_labelled(tmp_path):
     eager = source_of(blobs(900)[0], cuts=[0, 400])
     fit = fit_source(Source([dask.delayed(part) for part in eager.parts], eager.schema), tmp_path)
-    labelled = LabelPass(fit.labeller).run(fit.source, Runner(scheduler="sync"))
+    labelled = LabelPass(fit.labeller).run(fit.source, ThreadRunner())
     np.testing.assert_array_equal(labelled.clusters.count, fit.model.clusters.count)
 
 

@@ -4,6 +4,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 
 import dask
 import psutil
@@ -54,12 +55,13 @@ def run_script(folder, n_parts, **options):
     return done.stdout.splitlines()
 
 
-def test_one_part_needs_no_cluster(tmp_path):
-    assert run_script(tmp_path, 1) == ["45", "bad part", "", ""]
+@pytest.mark.parametrize("n_parts", [1, 24])
+def test_a_short_job_needs_no_cluster(tmp_path, n_parts):
+    assert run_script(tmp_path, n_parts) == ["45", "bad part", "", ""]
 
 
 def test_the_local_cluster_is_quiet_light_and_on_loopback(tmp_path):
-    assert run_script(tmp_path, 4) == ["45", "bad part", "127.0.0.1", "distributed"]
+    assert run_script(tmp_path, 25) == ["45", "bad part", "127.0.0.1", "distributed"]
 
 
 def test_local_processes_need_no_main_guard(tmp_path):
@@ -105,11 +107,12 @@ def test_workers_are_threads_that_run_at_once():
             del threading.meeting
 
 
-def test_blas_has_one_thread_only_while_tasks_run():
+@pytest.mark.parametrize("n_parts", [2, 100])
+def test_blas_has_one_thread_only_while_tasks_run(n_parts):
     def threads(*_):
         return max(one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas")
 
-    with threadpool_limits(2, "blas"), session() as runner:
+    with threadpool_limits(2, "blas"), session(n_parts) as runner:
         assert (runner.fold("ask", threads, range(2), max), threads()) == (1, 2)
 
 
@@ -132,14 +135,30 @@ def test_the_default_client_is_used_and_left_open():
         assert client.status == "running"
 
 
-def test_the_progress_bar_counts_each_part_and_stops_at_an_error(monkeypatch):
+@pytest.mark.parametrize("n_parts", [10, 100])
+def test_the_progress_bar_counts_each_part_and_stops_at_an_error(monkeypatch, n_parts):
     def refuse(*_):
         raise InputError("bad part")
 
     steps = []
     monkeypatch.setattr(Log, "interactive", True)
     monkeypatch.setattr("rich.progress.Progress.advance", lambda *_: steps.append(1))
-    with session() as runner:
+    with session(n_parts) as runner:
         assert (total(runner), len(steps)) == (45, 10)
         with pytest.raises(InputError, match="bad part"):
             runner.fold("refuse", refuse, range(10), sum)
+
+
+def test_no_task_is_still_running_after_an_error_on_threads(monkeypatch):
+    meeting, ended = threading.Barrier(2, timeout=60), []
+
+    def work(*_):
+        if meeting.wait():
+            raise InputError("bad part")
+        time.sleep(0.1)
+        ended.append(True)
+
+    monkeypatch.setattr("gridpeak.runner.CPU_COUNT", 2)
+    with session(2) as runner, pytest.raises(InputError, match="bad part"):
+        runner.fold("refuse", work, range(2), list)
+    assert ended

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .jit import take_rows
+from .layout import column_major, take_rows
 from .lloyd import lloyd, seed_centres
 from .nearest import nearest, nearest_labels
 
@@ -34,7 +34,7 @@ class Anchors:
     def build(cls, points: np.ndarray, size: int, seed: int) -> Self:
         """At most `size` anchors for (s, d) distinct points that come in random order."""
         rng = np.random.default_rng(seed)
-        points = np.asfortranarray(points)
+        points = column_major(points)
         n_hubs = min(size, round(2 * np.sqrt(size)))
         hubs = _spread(points[: 64 * n_hubs], n_hubs, rng, trials=3)
         owners = nearest_labels(points, hubs)
@@ -65,7 +65,7 @@ class Anchors:
 
 def _spread(points: np.ndarray, k: int, rng: np.random.Generator, trials: int) -> np.ndarray:
     """k centres that cover the points: a rough K-means."""
-    points, weights = np.asfortranarray(points), np.ones(len(points))
+    points, weights = column_major(points), np.ones(len(points))
     seeds = seed_centres(points, weights, k, rng, trials)
     if np.median(np.bincount(nearest_labels(points, seeds), minlength=k)) < len(points) / k / 3:
         # In very many dimensions every row is nearest to the one seed that lies most in the middle.

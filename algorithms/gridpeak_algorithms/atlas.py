@@ -7,6 +7,7 @@ import numpy as np
 
 from .cells import Cells
 from .grid import RINGS, Grid, margin
+from .layout import look_up
 from .neighbours import neighbours
 
 _SPACING_NEIGHBOURS = 8
@@ -31,7 +32,7 @@ class Atlas:
         gets the cell with the nearest representative.
         """
         keys = self.grid.keys(points)
-        cell = self._cell_of_key.take(keys)
+        cell = look_up(self._cell_of_key, keys)
         odd = np.flatnonzero((keys >= self.grid.size) | (cell < 0))
         strays, home = points[odd], cell[odd]
         inside = (strays >= self.cells.low[home]) & (strays <= self.cells.high[home])

@@ -1,10 +1,11 @@
 """Where the borders between clusters lie: labels spread along the flow, and the strongest wins."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel
+from .jit import in_threads, kernel
 from .landscape import Landscape
 
 _KEPT = 3  # labels that a cell keeps track of
@@ -40,7 +41,8 @@ def settle(land: Landscape, labels: np.ndarray, fixed: np.ndarray) -> Shares:
         share[:, 0] = 1
         for _ in range(_STEPS):
             before, cluster, share = (cluster, share), cluster.copy(), share.copy()
-            _step(*land.adjacency, land.volume, free, *before, cluster, share)
+            step = partial(_step, *land.adjacency, land.volume, free, *before, cluster, share)
+            in_threads(step, len(land), 200 * land.near.shape[1])
         # Left alone, a large cluster would wear a small one away.
         share /= np.sqrt(np.bincount(labels, np.sqrt(land.volume)))[cluster]
         order = np.argsort(-share, axis=1, kind="stable")
@@ -62,13 +64,15 @@ def _step(
     share: np.ndarray,
     new_cluster: np.ndarray,
     new_share: np.ndarray,
+    first: int,
+    stop: int,
 ) -> None:
     """Each free cell near a border takes the mean of its neighbours' shares, by flow."""
     total, seen = np.zeros(len(free)), np.zeros(len(free), np.int64)
     pure = np.zeros(len(free), np.int32)
     for i in range(len(free)):
         pure[i] = cluster[i, 0] if share[i, 0] > 0.999 else -1 - i
-    for i in range(len(free)):
+    for i in range(first, stop):
         mixed = False
         others, own = target[start[i] : start[i + 1]], pure[i]
         for e in range(len(others)):

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .jit import by_column, kernel
+from .jit import kernel
+from .layout import by_column
 
 _TABLE_BITS = 18
 _TABLE_FEATURES = 3  # With more axes, a table of this size resolves too few levels to pay.

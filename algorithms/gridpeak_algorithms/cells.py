@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from .jit import by_column, kernel, take_rows
+from .jit import kernel
 from .lanes import aligned_zeros, fill, load, pack, store
+from .layout import by_column, take_rows
 
 _BASE, _FIRST, _SECOND, _LOW, _HIGH = range(0, 20, 4)  # where a key keeps each, for four axes
 

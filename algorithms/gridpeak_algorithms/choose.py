@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .cells import Cells
+from .layout import column_major
 from .lloyd import lloyd, seed_centres
 from .nearest import nearest
 
@@ -82,7 +83,7 @@ def parted_groups(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     for _ in range(4):
         each = max(3, _PIECES // len(groups))
         centres = np.concatenate([_seeds(group, each, rng) for group in groups])
-        labels = lloyd(np.asfortranarray(points), np.ones(len(points)), centres, 2).labels
+        labels = lloyd(column_major(points), np.ones(len(points)), centres, 2).labels
         before, groups = groups, _join([points[labels == label] for label in np.unique(labels)])
         if len(groups) == len(before):
             break
@@ -93,7 +94,7 @@ def _finer(points: np.ndarray, centres: np.ndarray, rng: np.random.Generator) ->
     """The `centres`, or more of them where groups overlap or are too small to show a valley."""
 
     def scored(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
-        rows, ones = np.asfortranarray(rows), np.ones(len(rows))
+        rows, ones = column_major(rows), np.ones(len(rows))
         tries = (lloyd(rows, ones, seed_centres(rows, ones, k, rng, 4), 20) for _ in range(3))
         best = min(tries, key=lambda solution: solution.inertia)
         return silhouette_values(rows, best.labels).mean(), best.centres

@@ -10,6 +10,7 @@ from .choose import strays
 from .clustering import Clustering
 from .errors import InputError
 from .grid import coarsen
+from .layout import column_major
 from .quadratic import Forms, batches
 
 _FUZZIFIERS = (2.0, 1.5, 1.25, 1.1, 1.05)
@@ -63,7 +64,7 @@ def _settle(cells: Cells, rule: FuzzyCentres) -> FuzzyCentres:
     """Alternate memberships and centres until the centres rest, or the work is spent."""
     centres, (k, d) = rule.centres, rule.centres.shape
     origin = np.median(centres, axis=0)
-    points, spread = np.asfortranarray(cells.mean - origin), cells.spread
+    points, spread = column_major(cells.mean - origin), cells.spread
     centres = centres - origin
     for _ in range(np.clip(_WORK // (len(cells) * k * (d + 16)), 3, 300)):
         forms, sums, mass, cost = _euclidean(centres), np.zeros((k, d)), np.zeros((k, 1)), 0.0

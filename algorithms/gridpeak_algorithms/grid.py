@@ -8,7 +8,8 @@ import numpy as np
 from .anchors import Anchors
 from .boxes import Boxes
 from .cells import Cells, Ledger, Tally
-from .jit import by_column, kernel
+from .jit import kernel
+from .layout import by_column, column_major
 from .nearest import squared_distances
 from .sample import Sample
 
@@ -37,7 +38,7 @@ class Grid:
     @classmethod
     def build(cls, sample: Sample, max_cells: int, seed: int) -> Self:
         """A grid with at most `max_cells` leaves: one for each distinct row if they fit."""
-        points = np.asfortranarray(sample.points)
+        points = column_major(sample.points)
         if sample.complete and len(sample) <= max_cells:
             boxes = Boxes.build(points, len(points), 2)
             centre = np.zeros((boxes.size, boxes.n_features), order="F")
@@ -60,7 +61,7 @@ class Grid:
         # One row says nothing about the size of its leaf, and two or three say little.
         typical = np.median(radius[radius > 0]) if radius.any() else 0.0
         radius = np.where(tally.count < 4, np.maximum(radius, typical), radius)
-        return cls(index, np.asfortranarray(centre), radius * margin(index.n_features) ** 2)
+        return cls(index, column_major(centre), radius * margin(index.n_features) ** 2)
 
     @property
     def size(self) -> int:
@@ -94,7 +95,7 @@ class Summary:
 
 def sample_cells(grid: Grid, sample: Sample) -> Cells:
     """The cells of the sampled rows alone: exact if the sample is complete."""
-    return sample.cells().pool(grid.keys(np.asfortranarray(sample.points)))
+    return sample.cells().pool(grid.keys(column_major(sample.points)))
 
 
 def coarsen(cells: Cells, size: int, seed: int = 0) -> tuple[Cells, np.ndarray]:

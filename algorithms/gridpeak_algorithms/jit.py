@@ -1,4 +1,4 @@
-"""How per-row loops are compiled and run, and the memory layout that they expect."""
+"""How per-row loops are compiled, loaded and run."""
 
 import threading
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _THREAD_WORK = 2**24  # multiply-adds that repay the start of a thread
 
 
@@ -52,22 +52,12 @@ class _Cache(FunctionCache):
 def in_threads(work: Callable[[int, int], None], n: int, cost: float) -> None:
     """Call `work(start, stop)` for ranges that cover n items of `cost` multiply-adds each.
 
-    Only the main thread shares them out. Any other is taken for one of Dask's, which fill the cores.
+    Only the main thread shares them out. Any other counts as Dask's, which fill the cores.
     """
-    threads = min(numba.config.NUMBA_NUM_THREADS, int(n * cost // _THREAD_WORK), n)
+    threads = min(_THREADS, int(n * cost // _THREAD_WORK), n)
     if threads < 2 or threading.current_thread() is not threading.main_thread():
         return work(0, n)
     edges = [n * turn // threads for turn in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, edges[:-1], edges[1:]))
     return None
-
-
-def by_column(points: np.ndarray) -> np.ndarray:
-    """(n, d) points as a contiguous (d, n) array. Free for batches, which are column-major."""
-    return np.require(points.T, requirements=["C", "W"])
-
-
-def take_rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The given rows of column-major `points`, still column-major."""
-    return points.T.take(rows, axis=1).T

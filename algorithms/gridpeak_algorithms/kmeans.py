@@ -8,6 +8,7 @@ from .cells import Cells
 from .choose import find_groups, strays
 from .clustering import Clustering, check_k
 from .errors import InputError
+from .layout import column_major
 from .lloyd import Solution, assign, hartigan, lloyd, pulls, seed_centres
 from .nearest import nearest_labels
 
@@ -53,7 +54,7 @@ def fit(
             f"init must be {k or len(init)} centres of {cells.mean.shape[1]} values each"
         )
     tolerance = 0 if len(rows) == len(cells) else _ROUGH
-    rule = Centres(lloyd(np.asfortranarray(rows.mean), rows.weight, init, 300, tolerance).centres)
+    rule = Centres(lloyd(column_major(rows.mean), rows.weight, init, 300, tolerance).centres)
     return Clustering(rule.labels(cells.mean), rule, chosen=chosen)
 
 
@@ -71,7 +72,7 @@ def start(
     check_k(k, basis)
     small = k > 1 and len(basis) * k * (basis.mean.shape[1] + 2) <= _SMALL
     find = _thorough if small else search
-    return find(np.asfortranarray(basis.mean), basis.weight, k, seed).centres, rows, {}
+    return find(column_major(basis.mean), basis.weight, k, seed).centres, rows, {}
 
 
 def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:

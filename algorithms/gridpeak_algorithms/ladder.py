@@ -8,6 +8,7 @@ from . import kmeans
 from .cells import Cells
 from .clustering import Clustering
 from .grid import coarsen
+from .layout import column_major
 from .lloyd import Solution, assign
 
 _SEARCHED = 1024  # cells, for the usual range of k
@@ -20,7 +21,7 @@ def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> It
     so that is done only where the fresh search ends up worse.
     """
     level = coarsen(cells, max(_SEARCHED, 32 * max(ks, default=1)), seed)[0]
-    points = np.asfortranarray(rows.mean)
+    points = column_major(rows.mean)
 
     def solve(k: int, init: np.ndarray | None) -> Solution:
         rule = kmeans.fit(level, k=k, init=init, rows=rows, seed=seed).rule
@@ -31,7 +32,7 @@ def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> It
     for k in ks:
         init = None
         if level is not cells:  # `fit` would take the level for small data, and start many times.
-            init = kmeans.search(np.asfortranarray(level.mean), level.weight, k, seed).centres
+            init = kmeans.search(column_major(level.mean), level.weight, k, seed).centres
         last, best = best, solve(k, init)
         if last is not None and best.inertia > last.inertia:
             worst = np.argsort(-rows.weight * last.squares)[: k - len(last.centres)]

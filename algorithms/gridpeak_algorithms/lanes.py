@@ -14,6 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+# A function below is given the arguments' types, and returns its signature and what emits its code.
+_intrinsic: Callable[..., Any] = intrinsic(prefer_literal=True)
+
 
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """float64 zeros that start on a line of the cache, so that no vector straddles two."""
@@ -34,7 +37,7 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(lane, kind.width))
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic
 def load(_: Any, array: Any, at: Any, width: Any) -> Any:
     """`width` values of a contiguous array from the flat index `at`. Bounds are not checked."""
     kind = Vector(array.dtype, width.literal_value)
@@ -45,7 +48,7 @@ def load(_: Any, array: Any, at: Any, width: Any) -> Any:
     return kind(array, types.intp, width), emit
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, at: Any, vector: Vector) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, vector, *args[:2]), align=1)
@@ -53,7 +56,7 @@ def store(_: Any, array: Any, at: Any, vector: Vector) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
-@intrinsic
+@_intrinsic
 def pack(_: Any, values: Any) -> Any:
     """A tuple of numbers as a vector of float64."""
     kind = Vector(types.float64, len(values))
@@ -68,7 +71,7 @@ def pack(_: Any, values: Any) -> Any:
     return kind(values), emit
 
 
-@intrinsic
+@_intrinsic
 def fill(_: Any, like: Vector, value: Any) -> Any:
     """A vector of the type of `like`, with the value in each lane."""
 
@@ -80,7 +83,7 @@ def fill(_: Any, like: Vector, value: Any) -> Any:
     return like(like, like.dtype), emit
 
 
-@intrinsic
+@_intrinsic
 def single(_: Any, vector: Vector) -> Any:
     """The vector in float32."""
     kind = Vector(types.float32, vector.width)
@@ -91,7 +94,7 @@ def single(_: Any, vector: Vector) -> Any:
     return kind(vector), emit
 
 
-@intrinsic
+@_intrinsic
 def if_less(_: Any, a: Vector, b: Vector, yes: Vector, no: Vector) -> Any:
     """Lane by lane, `yes if a < b else no`."""
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .jit import by_column, kernel
+from .jit import kernel
+from .layout import by_column
 
 LINKAGES = ("ward", "single", "complete", "average")
 

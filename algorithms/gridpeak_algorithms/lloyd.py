@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import by_column, kernel
+from .jit import kernel
+from .layout import by_column
 from .nearest import nearest
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .jit import by_column, in_threads, kernel, take_rows
+from .jit import in_threads, kernel
 from .lanes import fill, if_less, load, single, store
+from .layout import by_column, take_rows
 
 _BLOCK = 128  # rows that a kernel copies into a tile, from which it reads them for each centre
 
@@ -147,8 +148,9 @@ def _screen(
                 s2, s3 = fill(zero, halves[c + 2]), fill(zero, halves[c + 3])
                 for j in range(d):
                     x = load(tile, 16 * (strip * d + j), 16)
-                    s0, s1 = s0 + x * fill(x, negated[c, j]), s1 + x * fill(x, negated[c + 1, j])
-                    s2, s3 = s2 + x * fill(x, negated[c + 2, j]), s3 + x * fill(x, negated[c + 3, j])
+                    p, q = fill(x, negated[c, j]), fill(x, negated[c + 1, j])
+                    u, v = fill(x, negated[c + 2, j]), fill(x, negated[c + 3, j])
+                    s0, s1, s2, s3 = s0 + x * p, s1 + x * q, s2 + x * u, s3 + x * v
                 for turn, score in enumerate((s0, s1, s2, s3)):
                     winner = if_less(score, best, fill(zero, c + turn), winner)
                     second, best = min(second, max(best, score)), min(best, score)

@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .jit import by_column, kernel
+from .jit import kernel
+from .layout import by_column
 
 _BLOCK = 2048
 _TILE = 256

@@ -7,6 +7,7 @@ from .atlas import Atlas
 from .boxes import Boxes
 from .cells import Cells
 from .grid import Grid, coarsen
+from .layout import column_major
 from .sample import Sample
 
 _CROWDED = 3  # times the usual number of sample rows in a leaf
@@ -17,7 +18,7 @@ def regrid(old: Atlas, sample: Sample, new: Sample, max_cells: int, seed: int) -
 
     `sample` is that of the old and the new rows together.
     """
-    index, points = old.grid.index, np.asfortranarray(sample.points)
+    index, points = old.grid.index, column_major(sample.points)
     leaves = index.leaves(points)
     rows = np.bincount(leaves, minlength=index.size)
     fresh = np.bincount(leaves[np.isin(sample.hashes, new.hashes)], minlength=index.size)

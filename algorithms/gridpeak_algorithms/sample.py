@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from .cells import Cells
-from .jit import by_column, kernel, take_rows
+from .jit import kernel
+from .layout import by_column, take_rows
 
 ALL = np.uint64(2**64 - 1)
 
@@ -58,9 +59,15 @@ class Sample:
         def joined(name: str) -> np.ndarray:
             return np.concatenate([getattr(part, name) for part in parts])
 
+        # Wide rows are too large to join first and pick afterwards.
+        kind = np.result_type(*(part.points for part in parts))
+        points = np.empty((len(first), parts[0].points.shape[1]), kind)
+        for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
+            ours = np.flatnonzero((first < end) & (first >= end - len(part)))
+            points[ours] = part.points[first[ours] - end]
         return Sample(
             hashes[first],
-            joined("points").take(first, axis=0),
+            points,
             np.add.reduceat(joined("weight")[order], starts)[:size],
             np.add.reduceat(joined("count")[order], starts)[:size],
             None if parts[0].ids is None else joined("ids")[first],

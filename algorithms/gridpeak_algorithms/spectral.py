@@ -12,6 +12,7 @@ from .cells import Cells
 from .choose import draw_rows, parted_groups, strays
 from .clustering import Clustering, check_k
 from .errors import InputError
+from .layout import column_major
 from .levels import level_without, overflow
 from .nearest import nearest
 from .neighbours import neighbours
@@ -170,7 +171,7 @@ def _by_gaps(part: _Part, seed: int) -> np.ndarray:
 def _divide(vectors: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
     """K-means on the directions of the rows of (n, k) eigenvectors."""
     directions = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
-    return kmeans.search(np.asfortranarray(directions), weights, vectors.shape[1], seed).labels
+    return kmeans.search(column_major(directions), weights, vectors.shape[1], seed).labels
 
 
 def _attach(points: np.ndarray, labels: np.ndarray, parts: list[np.ndarray]) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .jit import by_column
+from .layout import by_column
 from .sample import Sample
 from .space import Space
 

@@ -104,6 +104,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
     sys.unraisablehook = _interrupt_again
     gc.set_threshold(1_000_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # Idle threads would spin for 0.1 s.
     try:
         execute()
     finally:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from gridpeak_algorithms.atlas import Atlas
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.layout import column_major
 from gridpeak_algorithms.space import Space
 
 from .arrays import canonical_ids, to_ids, to_index
@@ -79,7 +80,7 @@ class NamedRows(NamedTuple):
                 )
 
     def constraints(self, pairs: Pairs, space: Space, atlas: Atlas) -> Constraints:
-        points = np.asfortranarray(space.scale(self.points))
+        points = column_major(space.scale(self.points))
         names = to_ids(pairs.names)
         cell = atlas.locate(points)[0]
         return Constraints(names, points.astype(np.float64), cell, pairs.must, pairs.cannot)

@@ -9,6 +9,7 @@ from gridpeak_algorithms.atlas import Atlas
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.grid import Grid, sample_cells
+from gridpeak_algorithms.layout import column_major
 from gridpeak_algorithms.registry import ALGORITHMS
 from gridpeak_algorithms.scaling import fit_scaling
 from gridpeak_algorithms.space import Space
@@ -84,7 +85,7 @@ def cluster(digest: Digest, options: Options) -> Model:
 def assemble(digest: Digest, clustering: Clustering, options: Options, rows: Cells) -> Model:
     """The model of a clustering, with its clusters numbered by falling weight."""
     if clustering.rule is not None:
-        members, labels = rows, clustering.rule.labels(np.asfortranarray(rows.mean))
+        members, labels = rows, clustering.rule.labels(column_major(rows.mean))
     else:
         members, labels = _with_pinned_rows(digest, clustering)
     weight = np.bincount(labels + 1, members.weight, clustering.n_clusters + 1)[1:]

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.layout import column_major
 
 from .log import Log
 from .model import Model
@@ -80,7 +81,7 @@ def _shares(own: Model, other: Model) -> Shares:
     A cell far from all the other's rows lies in none, whatever its nearest centre is.
     """
     cells, ours = own.digest.atlas.cells, own.cell_labels
-    points = np.asfortranarray(cells.mean, other.digest.reader.dtype)
+    points = column_major(np.asarray(cells.mean, other.digest.reader.dtype))
     theirs = other.labels_of(points)
     theirs[other.digest.atlas.locate(points)[1]] = NOISE
     pairs, which = np.unique(np.column_stack([ours, theirs]), axis=0, return_inverse=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from gridpeak_algorithms.atlas import Atlas
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering, Constraints
+from gridpeak_algorithms.layout import column_major, look_up
 from gridpeak_algorithms.survey import Survey
 
 from .arrays import canonical_ids
@@ -53,7 +55,7 @@ class Digest:
         rate = self.drawn * self.survey.sample.rate
         return 1 if rate == 1 else int(np.ceil(np.log(0.05) / np.log1p(-rate)))
 
-    @property
+    @cached_property
     def rows(self) -> Cells:
         """The finest stand-in for the rows: the sample if it is representative, else the cells."""
         if not self.survey.representative:
@@ -121,7 +123,7 @@ class Model:
 
     def labels_of(self, points: np.ndarray) -> np.ndarray:
         """(n,) cluster ids of (n, d) points in the reader's space, constraints aside."""
-        points = np.asfortranarray(points, self.digest.reader.dtype)
+        points = column_major(np.asarray(points, self.digest.reader.dtype))
         return public(self.ids, ModelLabeller.of(self).place(points)[0])
 
 
@@ -163,7 +165,7 @@ class ModelLabeller:
             return self.clustering.rule.labels(points), None
         assert self.atlas is not None
         cell, far = self.atlas.locate(points)
-        labels = self.clustering.labels.take(cell)
+        labels = look_up(self.clustering.labels, cell)
         if self.clustering.marks_noise:
             labels[far] = NOISE
         return labels, cell
@@ -203,4 +205,4 @@ class ModelLabeller:
 
 def public(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A clustering's own labels as public ids. Noise stays noise."""
-    return np.append(ids, np.int32(NOISE)).take(labels)
+    return look_up(np.append(ids, np.int32(NOISE)), labels)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.layout import column_major
 from gridpeak_algorithms.regions import dense_regions, in_box
 
 from .arrays import NO_ID
@@ -37,7 +38,7 @@ def suggest(model: Model | str | Path, n: int = 20) -> list[Suggestion]:
     rows = [row for row, name in enumerate(ids) if name not in (NO_ID, "")]
     asked = np.concatenate([known.must, known.cannot]) if known else np.zeros((0, 2), int)
     answered = {frozenset(pair) for pair in (known.names[asked].tolist() if known else ())}
-    points = np.asfortranarray(sample.points[rows])
+    points = column_major(sample.points[rows])
     pairs, doubts = doubt.suggest(model.digest.atlas, model.clustering, points, 2 * n)
     found = (
         Suggestion(ids[rows[a]], ids[rows[b]], value)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.jit import take_rows
+from gridpeak_algorithms.layout import all_finite, by_column, take_rows, transpose
 from gridpeak_algorithms.space import Space
 
 from .arrays import to_arrow, to_index, to_matrix, to_vector
@@ -83,12 +83,13 @@ class Reader:
     def _batch(self, block: Block, start: int) -> Batch:
         rows = self._rows(block.table)
         points, weights = self.space.place(rows), self._weights(block.table)
-        missing, finite = np.zeros(len(self.features), np.int64), np.isfinite(points)
-        if finite.all():
-            return Batch(block, start, None, points, weights, missing)
+        if all_finite(by_column(points)):
+            return Batch(
+                block, start, None, points, weights, np.zeros(len(self.features), np.int64)
+            )
         edges = np.cumsum([0, *(width or 1 for width in self.widths)])[:-1]
         missing = np.logical_or.reduceat(~np.isfinite(rows), edges, axis=1).sum(axis=0)
-        valid = np.flatnonzero(finite.all(axis=1))
+        valid = np.flatnonzero(np.isfinite(points).all(axis=1))
         return Batch(block, start, valid, take_rows(points, valid), weights[valid], missing)
 
     def _rows(self, table: pa.RecordBatch) -> np.ndarray:
@@ -140,7 +141,5 @@ def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
     if len(rows) < len(lists):
         columns[:] = np.nan
         columns[:, lengths > 0] = rows.T
-        return
-    step = max(64, 2**14 // width)  # Transposing is several times faster in pieces that fit L2.
-    for start in range(0, len(rows), step):
-        columns[:, start : start + step] = rows[start : start + step].T
+    else:
+        transpose(rows, columns)

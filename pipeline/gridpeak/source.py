@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+USUAL_PARTS = 24  # until parts reach their largest size; it divides among most numbers of cores
+
 
 class Block(NamedTuple):
     table: pa.RecordBatch
@@ -38,4 +40,4 @@ def block_rows(bytes_per_row: float) -> int:
 
 def part_rows(n_rows: int) -> int:
     """The rows to aim for in a part. The workers have no say, so their number changes no sum."""
-    return min(max(n_rows // 10, 250_000), 5_000_000)
+    return min(max(n_rows // USUAL_PARTS, 250_000), 5_000_000)

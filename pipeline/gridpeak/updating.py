@@ -7,6 +7,7 @@ import numpy as np
 from gridpeak_algorithms.atlas import Atlas
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid import Grid, sample_cells
+from gridpeak_algorithms.layout import column_major
 from gridpeak_algorithms.regrid import regrid
 from gridpeak_algorithms.survey import Survey
 
@@ -46,7 +47,7 @@ def fold_in(
             cells = summarise(source, reader, options, runner, grid)
         atlas = Atlas(grid, Cells.merge([_rehoused(old, grid), cells]))
     constraints = old.constraints and replace(
-        old.constraints, cell=atlas.locate(np.asfortranarray(old.constraints.points))[0]
+        old.constraints, cell=atlas.locate(column_major(old.constraints.points))[0]
     )
     counts, files = RowCounts.merge([old.counts, counts]), old.files | source.files
     return replace(
@@ -65,7 +66,7 @@ def _rehoused(old: Digest, grid: Grid) -> Cells:
     sample = old.survey.sample
     if not (sample.complete or old.from_sample):
         cells = old.atlas.cells
-        return cells.pool(grid.keys(np.asfortranarray(cells.mean)))
+        return cells.pool(grid.keys(column_major(cells.mean)))
     cells = sample_cells(grid, sample)
     count = np.ceil(cells.count * (old.survey.count / cells.count.sum())).astype(np.int64)
     return replace(cells, count=count, weight=cells.weight * old.survey.weight / cells.weight.sum())

@@ -8,7 +8,7 @@ cannot change a result.
 import numpy as np
 
 from ..jit import strict_kernel
-from .tree import LEAF_ROWS, Tree
+from ..tree import LEAF_ROWS, Tree
 
 _STRIDE = 16  # Loops over a leaf run to a multiple of this, so that they need no scalar tail.
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from gridpeak_algorithms.dbscan.extents import are_near, box_of, rows_near
 from gridpeak_algorithms.dbscan.search import Nearest
-from gridpeak_algorithms.dbscan.tree import Tree
+from gridpeak_algorithms.tree import Tree
 
 from ..model import Model
 from ..reader import Reader

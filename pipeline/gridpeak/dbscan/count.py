@@ -7,7 +7,7 @@ import numpy as np
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.dbscan.extents import are_near, box_of, rows_near
 from gridpeak_algorithms.dbscan.search import link, weigh
-from gridpeak_algorithms.dbscan.tree import Tree
+from gridpeak_algorithms.tree import Tree
 
 from .tiles import Tiles
 

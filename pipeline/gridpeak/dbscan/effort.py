@@ -1,12 +1,11 @@
 """How long the searches will take, judged by trying some of them on the tiles."""
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from gridpeak_algorithms.dbscan.extents import are_near
 from gridpeak_algorithms.dbscan.search import link
-from gridpeak_algorithms.dbscan.tree import Tree
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.tree import Tree
 
 from ..runner import Runner
 from .shuffle import joined
@@ -23,7 +22,7 @@ def check_effort(tiles: Tiles, runner: Runner) -> None:
     n, terms = int(tiles.sizes.sum()), tiles.d + 2
     if n * n * terms / _TERMS_PER_HOUR < _WORTH_SAYING:
         return
-    threads = (runner.client and sum(runner.client.nthreads().values())) or CPU_COUNT
+    threads = sum(runner.threads()) or 1
     distances = runner.fold("estimate", lambda *_: [_distances(tiles)], [None], joined)[0]
     hours = distances * terms / _TERMS_PER_HOUR / threads
     time = f"{hours:,.0f} hours" if hours >= 2 else f"{60 * hours:.0f} minutes"

@@ -11,6 +11,7 @@ from gridpeak_algorithms.boxes import Boxes
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.dbscan.choose import choose_eps, choose_min_samples
+from gridpeak_algorithms.layout import column_major
 
 from ..fitting import digest_rows
 from ..model import Digest, Model, public
@@ -91,7 +92,7 @@ def _regions(digest: Digest, most_rows: int) -> Boxes:
 def _probes(digest: Digest) -> np.ndarray:
     """(m, d) the point whose label each cell takes: a sampled row in it, or else its mean."""
     points, probes = digest.survey.sample.points, digest.atlas.cells.mean.copy()
-    cells, first = np.unique(digest.atlas.locate(np.asfortranarray(points))[0], return_index=True)
+    cells, first = np.unique(digest.atlas.locate(column_major(points))[0], return_index=True)
     probes[cells] = points[first]
     return probes
 

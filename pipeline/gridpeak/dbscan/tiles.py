@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gridpeak_algorithms.dbscan.extents import are_near, chunk_boxes, enclosing, separation
-from gridpeak_algorithms.dbscan.tree import Tree
+from gridpeak_algorithms.tree import Tree
 
 from ..runner import Runner
 from ..storage.location import Location

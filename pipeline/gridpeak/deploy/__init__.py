@@ -1,14 +1,16 @@
-"""Where a job runs: in this thread, on a cluster in this process, or on other machines."""
+"""Where a job runs: on threads, on a cluster in this process, or on other machines."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING
+
+import dask
 
 from ..log import Log
 from ..options import Options
-from ..runner import Runner
+from ..runner import Runner, ThreadRunner
+from ..source import USUAL_PARTS
 from .host import hushed
 
 if TYPE_CHECKING:
@@ -33,11 +35,18 @@ def connect(
     """
     with ExitStack() as stack:
         if client := _named_client(options, stack) or _configured_client(options, log, stack):
-            yield _checked_runner(client, log, readable, writable)
-        elif n_parts <= 1 and options.workers is None:
-            yield Runner(scheduler="sync", log=log)
+            from .preflight import Probe
+            from .runners import RemoteRunner
+
+            yield RemoteRunner(client, Probe(readable, writable), client.scheduler.address, log=log)
+        elif n_parts <= USUAL_PARTS and options.workers is None:
+            yield ThreadRunner(log=log)  # A job of seconds does not repay a cluster's start.
         else:
-            yield _local_runner(options.workers, log, stack)
+            from .local import local_client
+            from .runners import LocalRunner
+
+            stack.enter_context(hushed())
+            yield LocalRunner(stack.enter_context(local_client(options.workers)), log=log)
 
 
 def _named_client(options: Options, stack: ExitStack) -> "Client | None":
@@ -53,8 +62,6 @@ def _named_client(options: Options, stack: ExitStack) -> "Client | None":
 
 
 def _configured_client(options: Options, log: Log, stack: ExitStack) -> "Client | None":
-    import dask
-
     client = None
     if "distributed" in sys.modules:  # Else there is no client, and the import is slow.
         with suppress(ValueError):
@@ -71,37 +78,3 @@ def _client_of(address: str, stack: ExitStack) -> "Client":
 
     stack.enter_context(hushed())
     return stack.enter_context(remote_client(address))
-
-
-def _local_runner(threads: int | None, log: Log, stack: ExitStack) -> Runner:
-    from threadpoolctl import threadpool_limits
-
-    from .local import local_client
-
-    stack.enter_context(hushed())
-    client = stack.enter_context(local_client(threads))
-    # Dask supplies the threads while tasks run; between graphs BLAS has the cores again.
-    return Runner(client, log=log, around=partial(threadpool_limits, 1, "blas"))
-
-
-def _checked_runner(
-    client: "Client", log: Log, readable: Sequence["Location"], writable: "Location | None"
-) -> Runner:
-    from .preflight import Probe, preflight
-    from .remote import explaining_faults
-
-    probe = Probe(readable, writable)
-    explained = partial(explaining_faults, client, client.scheduler.address)
-
-    @contextmanager
-    def around() -> Iterator[None]:
-        with explained(), probe.marked():
-            yield
-
-    def threads() -> list[int]:
-        with explained():
-            return list(client.nthreads().values())
-
-    with explained():
-        preflight(client, probe, log)
-    return Runner(client, log=log, around=around, guard=probe.guard, threads=threads)

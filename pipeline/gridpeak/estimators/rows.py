@@ -9,12 +9,11 @@ import dask
 import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_array
-from threadpoolctl import threadpool_limits
 
 from gridpeak_algorithms.errors import InputError
 
 from ..reader import Reader
-from ..runner import Runner
+from ..runner import Runner, ThreadRunner
 from ..source import Block, Part, Source, block_rows, part_rows
 
 POINTS, WEIGHT, POSITION = "points", "weight", "position"
@@ -66,9 +65,7 @@ class MemoryRows:
 
     @property
     def runner(self) -> Runner:
-        if len(self._slices) == 1:
-            return Runner(scheduler="sync")
-        return Runner(scheduler="threads", around=partial(threadpool_limits, 1, "blas"))
+        return ThreadRunner()
 
     def source(self, weights: Any = None, *, positions: bool = False) -> Source:
         n = len(self.values)

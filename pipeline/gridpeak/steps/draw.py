@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridpeak_algorithms.jit import take_rows
+from gridpeak_algorithms.layout import take_rows
 
 from ..reader import Batch
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -28,9 +29,9 @@ class Piece(NamedTuple):
         with _opened(self.file, len(schema)) as reader:
             stored = set(reader.schema_arrow.names)
             names = [name for name in schema.names if name in stored]
-            rows, n_read = block_rows(_row_bytes(reader, self.groups[0], names)), 0
+            n_read = 0
             for group in self.groups:  # Across row groups, Arrow fails on nested dictionaries.
-                for table in reader.iter_batches(rows, [group], names, use_threads=False):
+                for table in _batches(reader, group, names):
                     n_read += len(table)
                     yield table
             if n_read != self.n_rows:
@@ -101,14 +102,32 @@ def _opened(file: DataFile, n_columns: int = 1) -> Iterator[pq.ParquetFile]:
             )
 
 
-def _row_bytes(reader: pq.ParquetFile, group: int, names: Sequence[str]) -> float:
-    """About how much memory a row of these columns takes once it is decoded."""
-    chunks, wanted, total = reader.metadata.row_group(group), set(names), 0
+def _batches(reader: pq.ParquetFile, group: int, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Streaming holds each column's dictionary, twice. Where that is more than the rows take,
+    they are read whole, a column at a time, and the one dictionary in use stays in the cache."""
+    n_rows = reader.metadata.row_group(group).num_rows
+    decoded, dictionaries = _sizes(reader, group, names)
+    step = ceil(n_rows / ceil(n_rows / block_rows(decoded / n_rows)))  # so that none is small
+    if n_rows <= step or decoded > 2 * dictionaries:
+        yield from reader.iter_batches(step, [group], names, use_threads=False)
+        return
+    columns = [reader.read_row_group(group, [name], use_threads=False)[name] for name in names]
+    *most, last = pa.Table.from_arrays(columns, names).to_batches(step)
+    yield from most
+    # A copy: the caller still holds it while the next group is read, and a view would hold all.
+    yield pa.concat_batches([last])
+
+
+def _sizes(reader: pq.ParquetFile, group: int, names: Sequence[str]) -> tuple[int, int]:
+    """About the bytes of these columns of a row group once decoded, and of their dictionaries."""
+    chunks, wanted, decoded, dictionaries = reader.metadata.row_group(group), set(names), 0, 0
     for at, path in enumerate(reader.reader.column_paths):
         if path[0] in wanted:
             chunk = chunks.column(at)
             width = 4 if chunk.physical_type in ("FLOAT", "INT32", "BOOLEAN") else 8
             if chunk.physical_type == "BYTE_ARRAY" and chunk.is_stats_set:
                 width += len(chunk.statistics.max_raw or b"")  # A dictionary hides long texts.
-            total += max(chunk.total_uncompressed_size, width * chunk.num_values)
-    return total / chunks.num_rows
+            decoded += max(chunk.total_uncompressed_size, width * chunk.num_values)
+            if chunk.dictionary_page_offset:
+                dictionaries += chunk.data_page_offset - chunk.dictionary_page_offset
+    return decoded, dictionaries

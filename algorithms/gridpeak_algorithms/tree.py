@@ -1,4 +1,4 @@
-"""A k-d tree over the rows of one tile."""
+"""A k-d tree with the bounds of each node, for exact searches."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..jit import kernel
+from .jit import kernel
 
 LEAF_ROWS = 32
 _PROBES = 12  # rows that choose a node's cut
