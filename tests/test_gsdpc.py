@@ -136,6 +136,13 @@ def test_rounded_values_give_the_clusters(n, step):
     assert ari(truth, labels) > 0.97
 
 
+@pytest.mark.parametrize("step", [1, 1.3, 1.6])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_shells_of_a_lattice_are_no_background(step, seed):
+    points = np.round(blobs(100_000, seed=seed)[0] / step) * step
+    assert np.mean(labels_of(points) == NOISE) < 0.01
+
+
 def test_an_even_lattice_is_one_cluster():
     assert not labels_of(np.indices((40, 40)).reshape(2, -1).T).any()
 

@@ -39,15 +39,14 @@ def _rows(land: Landscape) -> np.ndarray:
 def _floor(land: Landscape, depth: np.ndarray) -> float:
     """The depth at which the number of rows, having fallen steeply, levels off."""
     # Depths part of the way to the neighbours fill the gaps that a lattice leaves.
-    near = land.near[:, :4]
-    ways = np.linspace(0.1, 0.5, near.shape[1])
-    between = depth[:, None] + ways * (depth[near] - depth[:, None])
+    steps = depth[land.near[:, :4]] - depth[:, None]
+    between = depth[:, None] + np.hstack([way * steps for way in (0.2, 0.4, 0.6)])
     size = int(_FAR + 2) * _BINS
     bins = np.clip(between * _BINS + _WINDOW / 2, 0, size).astype(np.int64).ravel()
     rows, cells = (
         np.convolve(np.bincount(bins, weights, size + 1)[:size], np.ones(_WINDOW), "valid")
-        / near.shape[1]
-        for weights in (np.repeat(_rows(land), near.shape[1]), None)
+        / between.shape[1]
+        for weights in (np.repeat(_rows(land), between.shape[1]), None)
     )
     here = np.arange(_BINS, int(_FAR) * _BINS)
     error = np.sqrt(1 / (cells[here] + 0.1) + 1 / (cells[here + _BINS] + 0.1))
