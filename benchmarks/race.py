@@ -20,7 +20,8 @@ import numpy as np
 import psutil
 import pyarrow.dataset as ds
 
-from gridpeak_algorithms.cells import Cells, summarise
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.tally import summarise
 from workloads import generate
 
 HERE = Path(__file__).parent

@@ -8,11 +8,12 @@ from scipy.spatial.distance import cdist
 
 from arrays import atlas_of, blobs, sample_of
 from gridpeak_algorithms.boxes import Boxes
-from gridpeak_algorithms.cells import Cells, Ledger, summarise
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid import coarsen
 from gridpeak_algorithms.nearest import by_differences, nearest
 from gridpeak_algorithms.neighbours import neighbours
 from gridpeak_algorithms.sample import Sample, hash_rows
+from gridpeak_algorithms.tally import Ledger, summarise
 from workloads import draw
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)

@@ -6,10 +6,11 @@ from sklearn import metrics
 from arrays import blobs
 from gridpeak_algorithms import scores
 from gridpeak_algorithms.agreement import agreement
-from gridpeak_algorithms.cells import Cells, summarise
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.choose import elbow, silhouette_values
 from gridpeak_algorithms.nearest import nearest
 from gridpeak_algorithms.projection import in_view, principal_plane
+from gridpeak_algorithms.tally import summarise
 
 
 def agreement_of(first, second):

@@ -1,14 +1,14 @@
 """Nearest-anchor cells, for data with too many dimensions for boxes to stay pure."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
 from .layout import column_major, take_rows
 from .lloyd import lloyd, seed_centres
-from .nearest import nearest, nearest_labels
+from .nearest import Groups, nearest_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,10 @@ class Anchors:
         hubs = _spread(points[: 64 * n_hubs], n_hubs, rng, trials=3)
         owners = nearest_labels(points, hubs)
         per_row = (size - len(hubs)) / len(points)
+        members = {hub: np.flatnonzero(owners == hub) for hub in np.unique(owners)}
         groups = {
             hub: _spread(take_rows(points, rows), 1 + int(per_row * len(rows)), rng, trials=1)
-            for hub, rows in _members(owners, len(hubs))
+            for hub, rows in members.items()
         }
         starts = np.cumsum([0, *map(len, groups.values())])
         return cls(hubs[list(groups)], np.concatenate(list(groups.values())), starts)
@@ -56,11 +57,15 @@ class Anchors:
 
     def leaves(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the anchor of each of the (n, d) points."""
-        leaves = np.empty(len(points), np.int32)
-        for hub, rows in _members(nearest_labels(points, self.hubs), len(self.hubs)):
-            start, stop = self.starts[hub : hub + 2]
-            leaves[rows] = start + nearest(take_rows(points, rows), self.anchors[start:stop])[0]
-        return leaves
+        points = column_major(points)
+        owners = nearest_labels(points, self.hubs)
+        leaves = _groups(self, points.dtype).nearest(points, owners)
+        return leaves + self.starts.astype(np.int32)[owners]
+
+
+@lru_cache(maxsize=1)
+def _groups(index: Anchors, dtype: np.dtype) -> Groups:
+    return Groups(np.split(index.anchors, index.starts[1:-1]), dtype)
 
 
 def _spread(points: np.ndarray, k: int, rng: np.random.Generator, trials: int) -> np.ndarray:
@@ -75,9 +80,3 @@ def _spread(points: np.ndarray, k: int, rng: np.random.Generator, trials: int) -
         lengths = np.maximum(np.linalg.norm(ways, axis=1, keepdims=True), 1e-300)
         seeds = middle + ways * (np.median(lengths) / 2 / lengths)
     return lloyd(points, weights, seeds, 2).centres
-
-
-def _members(owners: np.ndarray, n_hubs: int) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(owners.astype(np.uint16), kind="stable")
-    ends = np.cumsum(np.bincount(owners, minlength=n_hubs))
-    return ((hub, rows) for hub, rows in enumerate(np.split(order, ends[:-1])) if len(rows))

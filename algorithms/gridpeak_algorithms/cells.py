@@ -1,16 +1,12 @@
 """Weighted cells: the mergeable summary of rows that every algorithm works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 
 from .jit import kernel
-from .lanes import aligned_zeros, fill, load, pack, store
-from .layout import by_column, take_rows
-
-_BASE, _FIRST, _SECOND, _LOW, _HIGH = range(0, 20, 4)  # where a key keeps each, for four axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,31 +57,7 @@ class Cells:
 
     def pool(self, groups: np.ndarray) -> "Cells":
         """Join the cells that share a value of `groups` (m,), which becomes their key."""
-        if not len(self):
-            return self
-        if self.low is self.mean:  # Single points need no sorting of their wide rows.
-            pooled = summarise(self.mean, self.weight, groups)
-            count = np.bincount(np.searchsorted(pooled.key, groups), self.count).astype(np.int64)
-            return replace(pooled, count=count)
-        order = np.argsort(groups, kind="stable")
-        cells = self.take(order)
-        key, start, sizes = np.unique(groups[order], return_index=True, return_counts=True)
-        weight = np.add.reduceat(cells.weight, start)
-        share = (cells.weight / np.repeat(np.where(weight > 0, weight, 1), sizes))[:, None]
-        # Offsets from a member keep the precision of data that lies far from zero.
-        base = cells.mean[start]
-        offset = cells.mean - np.repeat(base, sizes, axis=0)
-        shift = np.add.reduceat(share * offset, start)
-        offset -= np.repeat(shift, sizes, axis=0)
-        return type(self)(
-            key.astype(np.int64),
-            np.add.reduceat(cells.count, start),
-            weight,
-            base + shift,
-            np.add.reduceat(share * (cells.variance + offset**2), start),
-            np.minimum.reduceat(cells.low, start),
-            np.maximum.reduceat(cells.high, start),
-        )
+        return _pooled([self], [groups])
 
     def total(self) -> "Cells":
         """All cells as one."""
@@ -98,97 +70,51 @@ class Cells:
     @classmethod
     def merge(cls, parts: Sequence["Cells"]) -> "Cells":
         """The summary of all the rows behind `parts`. Associative, up to rounding."""
-        joined = cls.concatenate(parts)
-        return joined.pool(joined.key)
+        return _pooled(parts, [part.key for part in parts])
 
 
-def summarise(points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> Cells:
-    """The cells of (n, d) points grouped by any integer keys. Costs a sort."""
-    names, slots = np.unique(keys, return_inverse=True)
-    tally = Tally(len(names), points.shape[1])
-    tally.add(points, weights, slots.astype(np.int32))
-    return replace(tally.cells(), key=names.astype(np.int64))
-
-
-class Tally:
-    """Running statistics of batches of rows under the keys 0 .. size - 1. O(d) a row."""
-
-    def __init__(self, size: int, n_features: int) -> None:
-        self.count = np.zeros(size, np.int64)
-        self.weight = np.zeros(size)
-        self.n_features = n_features
-        self.sums = aligned_zeros((-(-n_features // 4), size, 5, 4))
-
-    def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
-        """Count (n, d) points under their int32 keys. A key that is out of range skips its row."""
-        _tally(by_column(points), weights, keys, self.count, self.weight, self.sums)
-
-    def cells(self) -> Cells:
-        """The statistics of the keys that have rows."""
-        key = np.flatnonzero(self.count)
-        sums = self.sums[:, key].transpose(2, 1, 0, 3).reshape(5, len(key), 4 * len(self.sums))
-        base, first, second, low, high = (part[:, : self.n_features].copy() for part in sums)
-        weight = self.weight[key]
-        divisor = np.where(weight > 0, weight, 1)[:, None]
-        shift = first / divisor
-        variance = np.maximum(second / divisor - shift**2, 0)
-        return Cells(key, self.count[key], weight, base + shift, variance, low, high)
-
-
-class Ledger:
-    """A `Tally` for the common keys, with any larger key kept sparsely beside it."""
-
-    def __init__(self, size: int, n_features: int) -> None:
-        self.common = Tally(size, n_features)
-        self.rare: list[Cells] = []
-
-    def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
-        """Count (n, d) points under their int32 keys. A negative key skips its row."""
-        self.common.add(points, weights, keys)
-        rows = np.flatnonzero(keys >= len(self.common.count))
-        if len(rows):
-            self.rare.append(summarise(take_rows(points, rows), weights[rows], keys[rows]))
-            if sum(map(len, self.rare[1:])) > max(len(self.rare[0]), len(self.common.count)):
-                self.rare = [Cells.merge(self.rare)]
-
-    def cells(self) -> Cells:
-        common = self.common.cells()
-        return Cells.concatenate([common, Cells.merge(self.rare)]) if self.rare else common
+def _pooled(parts: Sequence[Cells], groups: Sequence[np.ndarray]) -> Cells:
+    """Needs no memory beyond the result's, which matters for wide cells."""
+    key, slot = np.unique(np.concatenate(groups).astype(np.int64), return_inverse=True)
+    count, weight = np.zeros(len(key), np.int64), np.zeros(len(key))
+    shape = len(key), parts[0].mean.shape[1]
+    mean, shift, variance, low, high = (np.full(shape, x) for x in (0.0, 0.0, 0.0, np.inf, -np.inf))
+    pooled = [weight, mean, shift, variance, low, high]
+    for part in parts:
+        at, slot = np.split(slot, [len(part)])
+        np.add.at(count, at, part.count)
+        given = part.weight, part.mean, part.variance, part.low, part.high
+        plain = [np.require(one, np.float64, ["C", "W"]) for one in given]
+        _absorb(at, *plain, *pooled)
+    mean += shift
+    return Cells(key, count, weight, mean, variance, low, high)
 
 
 @kernel
-def _tally(
-    columns: np.ndarray,
+def _absorb(
+    slots: np.ndarray,
     weights: np.ndarray,
-    keys: np.ndarray,
-    count: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
     weight: np.ndarray,
-    sums: np.ndarray,
+    base: np.ndarray,
+    shift: np.ndarray,
+    variance: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
 ) -> None:
-    """Sums are taken about each key's first row, so that they keep their precision."""
-    d, n = columns.shape
-    size, fresh, n_fresh = np.uint32(len(count)), np.empty(min(n, len(count)), np.uint32), 0
-    for i in range(n):
-        key = np.uint32(keys[i])
-        if key < size:
-            if count[key] == 0:
-                fresh[n_fresh] = i
-                n_fresh += 1
-            count[key] += 1
-            weight[key] += weights[i]
-    for j in range(0, d, 4):
-        p, q = columns[j], columns[min(j + 1, d - 1)]
-        u, v = columns[min(j + 2, d - 1)], columns[min(j + 3, d - 1)]
-        slots = sums[j // 4]
-        for i in fresh[:n_fresh]:
-            for part in _BASE, _LOW, _HIGH:
-                store(slots, 20 * keys[i] + part, pack((p[i], q[i], u[i], v[i])))
-        for i in range(n):
-            if np.uint32(keys[i]) < size:
-                at, value = 20 * keys[i], pack((p[i], q[i], u[i], v[i]))
-                offset = value - load(slots, at + _BASE, 4)
-                weighted = offset * fill(value, weights[i])
-                store(slots, at + _FIRST, load(slots, at + _FIRST, 4) + weighted)
-                store(slots, at + _SECOND, load(slots, at + _SECOND, 4) + weighted * offset)
-                store(slots, at + _LOW, min(load(slots, at + _LOW, 4), value))
-                store(slots, at + _HIGH, max(load(slots, at + _HIGH, 4), value))
+    """Chan's update. A mean is a shift from its first member, which keeps its precision."""
+    for i, at in enumerate(slots):
+        if weight[at] == 0:
+            for j in range(base.shape[1]):
+                base[at, j] = means[i, j]
+        total = weight[at] + weights[i]
+        old, new = (weight[at] / total, weights[i] / total) if total else (0.0, 0.0)
+        weight[at] = total
+        for j in range(base.shape[1]):
+            gap = means[i, j] - base[at, j] - shift[at, j]
+            shift[at, j] += new * gap
+            variance[at, j] = old * variance[at, j] + new * (variances[i, j] + old * gap * gap)
+            low[at, j], high[at, j] = min(low[at, j], lows[i, j]), max(high[at, j], highs[i, j])

@@ -7,11 +7,12 @@ import numpy as np
 
 from .anchors import Anchors
 from .boxes import Boxes
-from .cells import Cells, Ledger, Tally
+from .cells import Cells
 from .jit import kernel
 from .layout import by_column, column_major
 from .nearest import squared_distances
 from .sample import Sample
+from .tally import Ledger, Tally
 
 RINGS = 8
 _BOX_FEATURES = 8  # Above this, boxes cut across clusters.
@@ -128,11 +129,12 @@ def _add_rings(
     columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray
 ) -> None:
     """Turn each row's leaf into its key."""
-    squares = np.zeros(512)
-    for start in range(0, len(keys), 512):
-        block = keys[start : start + 512]
+    step = 512 if len(columns) <= _BOX_FEATURES else 16_384  # A block reads all the centres.
+    squares = np.zeros(step)
+    for start in range(0, len(keys), step):
+        block = keys[start : start + step]
         for j in range(len(columns)):
-            column, centre = columns[j, start : start + 512], centres[j]
+            column, centre = columns[j, start : start + step], centres[j]
             for i in range(len(block)):
                 offset = column[i] - centre[np.uint32(block[i])]
                 squares[i] += offset * offset

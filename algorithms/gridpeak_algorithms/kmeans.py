@@ -160,11 +160,16 @@ def _merge(centres: np.ndarray, mass: np.ndarray, k: int) -> np.ndarray:
     norms = (centred**2).sum(axis=1)
     rough = (norms + norms[:, None] - 2 * centred @ centred.T) / (1 / mass + 1 / mass[:, None])
     np.fill_diagonal(rough, np.inf)
+    partner, own = rough.argmin(axis=1), np.arange(len(centres))
     for _ in range(len(centres) - k):
-        a, b = np.unravel_index(rough.argmin(), rough.shape)
+        a = rough[own, partner].argmin()
+        b = partner[a]
         centres[a] += (centres[b] - centres[a]) * mass[b] / (mass[a] + mass[b])
         mass[a] += mass[b]
         alive[b] = False
         rough[b] = rough[:, b] = np.inf
         rough[a] = rough[:, a] = costs(int(a))
+        # A merge brings no third centre closer, so the others keep their partners.
+        stale = np.flatnonzero(alive & ((partner == a) | (partner == b) | (own == a)))
+        partner[stale] = rough[stale].argmin(axis=1)
     return centres[alive]

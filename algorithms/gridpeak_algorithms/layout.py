@@ -45,8 +45,11 @@ def all_finite(columns: np.ndarray) -> bool:
 
 @kernel
 def look_up(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`table[keys]`, where NumPy would first widen the keys. Bounds are not checked."""
+    """`table[keys]`, where NumPy would first widen the keys."""
     values = np.empty(len(keys), table.dtype)
     for i in range(len(keys)):
-        values[i] = table[keys[i]]
+        at = np.uint64(keys[i] + len(table) if keys[i] < 0 else keys[i])
+        if at >= np.uint64(len(table)):
+            raise IndexError("a key is out of range")
+        values[i] = table[at]
     return values

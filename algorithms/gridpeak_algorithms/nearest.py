@@ -1,5 +1,6 @@
 """The nearest of k centres for each row: the inner loop of K-means and of anchor cells."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,24 @@ def by_differences(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray,
     work = partial(_nearest, by_column(points), fours, labels, squares)
     in_threads(work, len(points), 2 * centres.size)
     return labels, squares
+
+
+class Groups:
+    """Groups of centres, made ready for many searches by points of one float width."""
+
+    def __init__(self, groups: Sequence[np.ndarray], dtype: np.dtype) -> None:
+        self._groups = [_in_fours(centres, centres[-1], dtype) for centres in groups]
+
+    def nearest(self, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """(n,) int32: each point's nearest centre within the group that owns it."""
+        order = np.argsort(owners.astype(np.min_scalar_type(len(self._groups))), kind="stable")
+        edges = np.searchsorted(owners[order], np.arange(len(self._groups) + 1)).tolist()
+        columns, (found, labels) = take_rows(points, order).T, np.empty((2, len(order)), np.int32)
+        squares = np.empty(len(order), points.dtype)
+        for centres, start, stop in zip(self._groups, edges, edges[1:], strict=False):
+            _nearest(columns, centres, found, squares, start, stop)
+        labels[order] = found
+        return labels
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -83,23 +102,30 @@ def _nearest(
 ) -> None:
     """Eight rows against four centres at a time."""
     d = len(columns)
-    tile, found = np.zeros((d, _BLOCK + 8), columns.dtype), np.zeros((2, _BLOCK), columns.dtype)
+    tile = np.zeros((min(_BLOCK, stop - start + 7) // 8, d, 8), columns.dtype)
+    found = np.zeros((2, _BLOCK), columns.dtype)
     for first in range(start, stop, _BLOCK):
         n = min(_BLOCK, stop - first)
         for j in range(d):
-            column, row = columns[j, first:], tile[j]
-            for i in range(n):
-                row[i] = column[i]
+            for i in range(0, n - 7, 8):
+                store(tile, i * d + 8 * j, load(columns, j * columns.shape[1] + first + i, 8))
+            for i in range(n - n % 8, n):
+                tile[i // 8, j, i % 8] = columns[j, first + i]
         for i in range(0, n, 8):
             zero = winner = fill(load(tile, 0, 8), 0)
             best = fill(zero, np.inf)
             for c in range(0, len(centres), 4):
                 s0 = s1 = s2 = s3 = zero
                 for j in range(d):
-                    x = load(tile, j * (_BLOCK + 8) + i, 8)
-                    p, q = x - fill(x, centres[c, j]), x - fill(x, centres[c + 1, j])
-                    u, v = x - fill(x, centres[c + 2, j]), x - fill(x, centres[c + 3, j])
-                    s0, s1, s2, s3 = s0 + p * p, s1 + q * q, s2 + u * u, s3 + v * v
+                    x = load(tile, i * d + 8 * j, 8)
+                    gap = x - fill(x, centres[c, j])
+                    s0 = s0 + gap * gap
+                    gap = x - fill(x, centres[c + 1, j])
+                    s1 = s1 + gap * gap
+                    gap = x - fill(x, centres[c + 2, j])
+                    s2 = s2 + gap * gap
+                    gap = x - fill(x, centres[c + 3, j])
+                    s3 = s3 + gap * gap
                 for turn, square in enumerate((s0, s1, s2, s3)):
                     winner = if_less(square, best, fill(zero, c + turn), winner)
                     best = if_less(square, best, square, best)
@@ -148,9 +174,10 @@ def _screen(
                 s2, s3 = fill(zero, halves[c + 2]), fill(zero, halves[c + 3])
                 for j in range(d):
                     x = load(tile, 16 * (strip * d + j), 16)
-                    p, q = fill(x, negated[c, j]), fill(x, negated[c + 1, j])
-                    u, v = fill(x, negated[c + 2, j]), fill(x, negated[c + 3, j])
-                    s0, s1, s2, s3 = s0 + x * p, s1 + x * q, s2 + x * u, s3 + x * v
+                    s0 = s0 + x * fill(x, negated[c, j])
+                    s1 = s1 + x * fill(x, negated[c + 1, j])
+                    s2 = s2 + x * fill(x, negated[c + 2, j])
+                    s3 = s3 + x * fill(x, negated[c + 3, j])
                 for turn, score in enumerate((s0, s1, s2, s3)):
                     winner = if_less(score, best, fill(zero, c + turn), winner)
                     second, best = min(second, max(best, score)), min(best, score)

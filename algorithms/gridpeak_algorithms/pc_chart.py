@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .cells import summarise
 from .ladder import kmeans_ladder
 from .registry import ALGORITHMS
+from .tally import summarise
 
 
 class PCChart(NamedTuple):

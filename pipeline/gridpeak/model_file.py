@@ -1,6 +1,5 @@
 """The model file: a zip of NumPy arrays and one JSON header. It holds no pickle."""
 
-import io
 import json
 from collections.abc import Mapping
 from dataclasses import fields
@@ -44,10 +43,8 @@ _STORED = {
 def save_model(model: Model, location: Location) -> None:
     arrays: dict[str, Any] = {}
     header = {"format_version": FORMAT_VERSION, "model": _encode(model, arrays)}
-    content = io.BytesIO()
-    np.savez(content, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
     with location.errors("write", OSError), location.open("wb") as file:
-        file.write(content.getbuffer())
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def load_model(

@@ -127,17 +127,17 @@ def _ones(n: int) -> np.ndarray:
 
 def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
     """Fill (width, n) `columns` from a column of lists. A null or empty list is a row of NaN."""
-    import pyarrow.compute as pc
-
-    width = len(columns)
-    lengths = to_index(pc.list_value_length(lists))
-    wrong = lengths[(lengths != width) & (lengths > 0)]
-    if len(wrong):
-        raise InputError(
-            f"column {name!r} has a list of {wrong[0]} values where {width} are expected; "
-            "an embedding must have one length"
-        )
-    rows = to_vector(lists.flatten(), columns.dtype.name).reshape(-1, width)
+    width, values = len(columns), lists.flatten()
+    if getattr(lists.type, "list_size", None) != width or lists.null_count:
+        lengths = to_index(lists.value_lengths())
+        if len(wrong := lengths[(lengths != width) & (lengths > 0)]):
+            raise InputError(
+                f"column {name!r} has a list of {wrong[0]} values where {width} are expected; "
+                "an embedding must have one length"
+            )
+    as_wanted = values.type == pa.from_numpy_dtype(columns.dtype) and not values.null_count
+    flat = np.from_dlpack(values) if as_wanted else to_vector(values, columns.dtype.name)
+    rows = flat.reshape(-1, width)
     if len(rows) < len(lists):
         columns[:] = np.nan
         columns[:, lengths > 0] = rows.T

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridpeak_algorithms.cells import Cells, Ledger
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.dbscan.extents import are_near, box_of, rows_near, separation
 from gridpeak_algorithms.dbscan.search import Nearest, link
+from gridpeak_algorithms.tally import Ledger
 from gridpeak_algorithms.tree import Tree
 
 from ..storage.location import Location

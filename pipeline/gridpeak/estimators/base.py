@@ -166,9 +166,13 @@ def _function_of_part(reader: Reader, function: Callable, part: Part) -> np.ndar
 
 def _joined(part: Any, blocks: list[np.ndarray]) -> np.ndarray:
     values = np.concatenate(blocks)
-    if len(values) != len(getattr(part, "rows", values)):
-        raise InputError("X has a row of zeros, which has no direction for the cosine; drop it")
+    check_all_placed(len(values), len(getattr(part, "rows", values)))
     return values
+
+
+def check_all_placed(n_placed: int, n_rows: int) -> None:
+    if n_placed != n_rows:
+        raise InputError("X has a row of zeros, which has no direction for the cosine; drop it")
 
 
 def _default_names(n_features: int) -> list[str]:

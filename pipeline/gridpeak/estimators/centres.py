@@ -11,11 +11,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gridpeak_algorithms.lloyd import assign
 
-from ..model import Model
+from ..model import Model, public
 from ..options import Options
 from ..reader import Reader
 from ..source import Part
-from .base import Clusterer
+from .base import Clusterer, check_all_placed
 from .rows import DaskRows, Rows, array_reader
 
 _NO_VALUES = np.zeros(0)
@@ -72,7 +72,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             super()._label_fitted_rows(rows, sample_weight)
         else:
             labels, self.inertia_ = self._assign(rows, sample_weight, keep_labels=True)
-            self.labels_ = self.model_.ids.take(np.concatenate(labels))
+            self.labels_ = public(self.model_.ids, np.concatenate(labels))
+            check_all_placed(len(self.labels_), len(rows.values))
 
     def _assign(self, rows: Rows, weights: Any, *, keep_labels: bool) -> _Assigned:
         reader = array_reader(self.model_.digest.reader, weights is not None)

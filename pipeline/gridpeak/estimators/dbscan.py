@@ -21,7 +21,7 @@ from ..options import Options
 from ..source import Part
 from ..steps.label import Labeller, Verdict
 from ..storage.location import Location
-from .base import Clusterer, renamed
+from .base import Clusterer, check_all_placed, renamed
 from .rows import DaskRows, array_reader
 
 
@@ -80,8 +80,7 @@ class DBSCAN(Clusterer):
             return self
         work = partial(_labels_and_cores, replace(fit.labeller, add=["core"]))
         self.labels_, core = rows.runner.fold("label", work, fit.source.parts, np.hstack)
-        if len(core) != len(rows.values):
-            raise InputError("X has a row of zeros, which has no direction for the cosine; drop it")
+        check_all_placed(len(core), len(rows.values))
         self.core_sample_indices_ = np.flatnonzero(core)
         return self
 

@@ -10,9 +10,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from gridpeak_algorithms.cells import Cells, Ledger
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.sample import Sample, Sampler, hash_rows
+from gridpeak_algorithms.tally import Ledger
 
 from ..arrays import canonical_ids, to_index
 from ..reader import Batch, Reader
