@@ -99,12 +99,19 @@ def _interrupt_again(fault: Any) -> None:
         sys.__unraisablehook__(fault)
 
 
+def _tune_process() -> None:
+    """Settings for a process that runs one job and ends. Each saves a few percent."""
+    gc.set_threshold(1_000_000)  # Most objects are modules'.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # Idle threads would spin for 0.1 s.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")  # Arrow keeps freed memory for 10 s.
+    bytes(30_000_000)  # Once it has freed a block this large, glibc keeps smaller ones for reuse.
+
+
 def main() -> None:
-    """The program. It collects garbage rarely and not at all on exit: most objects are modules'."""
+    """The program. It collects no garbage on exit."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
     sys.unraisablehook = _interrupt_again
-    gc.set_threshold(1_000_000)
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # Idle threads would spin for 0.1 s.
+    _tune_process()
     try:
         execute()
     finally:
