@@ -1,11 +1,16 @@
 """Cells and row labels for tests of the algorithms, which need no Dask and no files."""
 
 import numpy as np
+from hypothesis import settings
+from hypothesis import strategies as st
 
 from gridpeak_algorithms.atlas import Atlas
 from gridpeak_algorithms.grid import Grid, Summary
 from gridpeak_algorithms.sample import Sampler, hash_rows
 from gridpeak_algorithms.survey import Budget
+
+quick = settings(max_examples=25, deadline=None, derandomize=True)
+seeds = st.integers(0, 2**32 - 1)
 
 
 def sample_of(points, weights=None, size=65_536, seed=0):

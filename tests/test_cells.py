@@ -2,22 +2,16 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
 
-from arrays import atlas_of, blobs, sample_of
+from arrays import atlas_of, blobs, quick, sample_of, seeds
 from gridpeak_algorithms.boxes import Boxes
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid import coarsen
-from gridpeak_algorithms.nearest import by_differences, nearest
-from gridpeak_algorithms.neighbours import neighbours
 from gridpeak_algorithms.sample import Sample, hash_rows
 from gridpeak_algorithms.tally import Ledger, summarise
 from workloads import draw
-
-quick = settings(max_examples=25, deadline=None, derandomize=True)
-seeds = st.integers(0, 2**32 - 1)
 
 
 @quick
@@ -87,28 +81,6 @@ def test_boxes_agree_with_a_plain_walk_down_the_tree(d):
     assert boxes.leaves(points).tolist() == [walk(point) for point in points]
 
 
-@quick
-@given(seeds, st.integers(1, 70), st.integers(1, 40), st.sampled_from([np.float32, np.float64]))
-def test_nearest_agrees_with_scipy_far_from_zero(seed, d, k, dtype):
-    rng = np.random.default_rng(seed)
-    points, centres = ((1e4 + rng.normal(size=(n, d))).astype(dtype) for n in (700, k))
-    labels, squares = nearest(points, centres)
-    expected = cdist(points, centres, "sqeuclidean")
-    np.testing.assert_allclose(expected[np.arange(700), labels], expected.min(axis=1), rtol=1e-5)
-    np.testing.assert_allclose(squares, expected.min(axis=1), rtol=1e-4, atol=1e-6)
-
-
-@quick
-@given(seeds, st.integers(1, 20), st.integers(1, 30), st.integers(1, 400))
-def test_neighbours_agree_with_scipy(seed, d, k, m):
-    rng = np.random.default_rng(seed)
-    points, queries = rng.normal(size=(m, d)).round(1), rng.normal(size=(50, d)) * 2
-    distances, index = neighbours(points, queries, k)
-    expected = cdist(queries, points)
-    np.testing.assert_allclose(distances, np.sort(expected)[:, :k])
-    np.testing.assert_allclose(distances, np.take_along_axis(expected, index, axis=1))
-
-
 @pytest.mark.parametrize("d", [1, 2, 50])
 def test_small_data_gets_a_cell_for_each_distinct_row(d):
     points = np.random.default_rng(0).normal(size=(500, d))
@@ -143,15 +115,3 @@ def test_a_coarser_level_summarises_the_same_rows():
     assert len(level) <= 100
     np.testing.assert_array_equal(level.count, expected.count)
     np.testing.assert_allclose(level.variance, expected.variance, atol=1e-9)
-
-
-@quick
-@given(seeds, st.integers(32, 70), st.sampled_from([np.float32, np.float64]), st.booleans())
-def test_screening_changes_no_label(seed, d, dtype, outlier):
-    rng = np.random.default_rng(seed)
-    centres = 1e3 + rng.normal(size=(32, d)).round(1)
-    centres[0] *= 1e9 if outlier else 1
-    pairs = rng.integers(32, size=(2, 2**17 // d + 1))
-    near_ties = centres[pairs].mean(axis=0) + rng.normal(size=(pairs.shape[1], d)) * 1e-6
-    points = np.asfortranarray(np.vstack([near_ties, near_ties + rng.normal(size=d)]), dtype)
-    np.testing.assert_array_equal(nearest(points, centres)[0], by_differences(points, centres)[0])

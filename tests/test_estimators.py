@@ -113,3 +113,12 @@ def test_dbscan_names_its_core_rows():
     ours, theirs = (kind(0.4, min_samples=6) for kind in (gridpeak.DBSCAN, sklearn.cluster.DBSCAN))
     cores = ours.fit(POINTS).core_sample_indices_
     np.testing.assert_array_equal(cores, theirs.fit(POINTS).core_sample_indices_)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in estimators.__all__ if "metric" in make(n).get_params()]
+)
+def test_a_row_of_zeros_is_refused_under_the_cosine(name):
+    points = np.insert(POINTS + 5, 3, 0, axis=0)
+    with pytest.raises(gridpeak.InputError, match="row of zeros"):
+        make(name).set_params(metric="cosine").fit(points)

@@ -232,7 +232,7 @@ def test_the_plain_fit_loads_no_heavy_library():
     script = (
         "import sys, numpy as np; from gridpeak_algorithms import cells, gsdpc;"
         "gsdpc.fit(cells.Cells.of_points(np.random.default_rng(0).random((99, 2))));"
-        "assert not {'sklearn', 'scipy.stats', 'scipy.sparse.csgraph'} & set(sys.modules)"
+        "assert not {'sklearn', 'scipy.stats', 'scipy.spatial'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -230,6 +230,18 @@ def test_a_huge_row_group_streams(tmp_path):
     assert peak - before < values.nbytes / 4
 
 
+def test_many_dictionaries_are_not_held_at_once(tmp_path):
+    values = np.random.default_rng(0).random((60, 200_000), np.float32)
+    table = pa.table({f"x{j}": column for j, column in enumerate(values)})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=100_000)
+    (part,), before, start = open_input([tmp_path]).parts, pa.total_allocated_bytes(), 0
+    for block in part.blocks(table.schema.names):
+        assert pa.total_allocated_bytes() - before < 0.75 * values.nbytes
+        assert block.table.equals(table.slice(start, len(block.table)).to_batches()[0])
+        start += len(block.table)
+    assert start == len(table)
+
+
 def test_carried_columns_keep_type_and_value(tmp_path):
     columns = {
         "id": [2**53 + 1, -(2**63)],

@@ -64,3 +64,10 @@ def check_k(k: int, cells: Cells) -> None:
             "ask for fewer clusters"
         )
     raise InputError(f"k is {k}, but there are only {len(cells)} cells; raise --max-cells")
+
+
+def roots(parent: np.ndarray) -> np.ndarray:
+    """Where each chain of (m,) parents ends: at an entry that is its own parent."""
+    while not np.array_equal(above := parent[parent], parent):
+        parent = above
+    return parent

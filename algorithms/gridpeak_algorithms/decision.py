@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .cells import Cells
-from .terrain import roots, rounded
+from .clustering import roots
+from .terrain import rounded
 
 _BLOCK = 2**18  # pairs at a time
 _STRAY_ROWS = 5

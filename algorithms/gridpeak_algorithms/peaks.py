@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .clustering import roots
 from .jit import kernel
 from .landscape import Landscape, Links
 from .neighbours import neighbours
@@ -55,10 +56,7 @@ def basins(land: Landscape, apart: np.ndarray = NONE, at_least: int = 0) -> Regi
     """
     cell, peak = np.arange(len(land)), land.uphill.copy()
     peak[apart] = apart
-    if np.count_nonzero(peak == cell) < at_least:
-        peak = cell
-    while not np.array_equal(peak, further := peak[peak]):
-        peak = further
+    peak = cell if np.count_nonzero(peak == cell) < at_least else roots(peak)
     across = np.maximum(np.bincount(peak, minlength=len(land)) / (4 * land.size), 1)
     return Regions(peak, _BASIN_MIXING + np.log(across) / land.dimension, np.zeros(len(land)))
 

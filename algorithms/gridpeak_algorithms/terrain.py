@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from .cells import Cells
-from .clustering import NOISE
+from .clustering import NOISE, roots
 from .grid import coarsen
 from .neighbours import neighbours
 
@@ -141,13 +141,6 @@ class Terrain:
 def rounded(values: np.ndarray) -> np.ndarray:
     """Values near 1 without their rounding errors, so that ties survive a change of units."""
     return np.round(values, 11)
-
-
-def roots(parent: np.ndarray) -> np.ndarray:
-    """Where each chain of (m,) parents ends: at an entry that is its own parent."""
-    while not np.array_equal(above := parent[parent], parent):
-        parent = above
-    return parent
 
 
 def components(links: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from .model_file import CORES, find_model
 from .options import Options
 from .reader import Reader
 from .result import Result
+from .source import Source
 from .storage.location import Location
 from .updating import fold_in
 
@@ -96,30 +97,29 @@ def reader_for(job: Job) -> Reader:
 
 
 def _fit(job: Job, carry: Sequence[str] | None) -> Result:
-    options, source, reader = job.options, job.source, reader_for(job)
-    labeller: Any
-    if options.algorithm == "dbscan":
-        from .dbscan import fit_dbscan
-
-        cores, scratch = job.output.staging / CORES, job.output.scratch
-        exact = fit_dbscan(source, reader, options, job.runner, cores=cores, scratch=scratch)
-        model, source, labeller = exact.model, exact.source, exact.labeller
-    else:
-        model = fit_model(source, reader, options, job.runner, job.pairs())
-        labeller = ModelLabeller.of(model)
+    model, source, labeller, n_scored = _fitted(job, reader_for(job))
     sections: dict[str, Any] = {}
     if job.saved:
         model, sections["changes"] = inherit_ids(job.saved, model)
-    if carry is None and not options.truth:
+    if carry is None and not job.options.truth:
         return job.publish(model, None, **sections)
-    labeller = replace(labeller, ids=model.ids, add=options.add)
-    if options.algorithm == "dbscan":
-        labelled = job.label(
-            labeller, carry, source=source, sample_size=_SCORED_ROWS, known=model.clusters
-        )
-    else:
-        labelled = job.label(labeller, carry, known=model.exact_clusters)
+    labeller = replace(labeller, ids=model.ids, add=job.options.add)
+    labelled = job.label(
+        labeller, carry, source=source, sample_size=n_scored, known=model.exact_clusters
+    )
     return job.publish(model, labelled, **sections)
+
+
+def _fitted(job: Job, reader: Reader) -> tuple[Model, Source, Any, int]:
+    """The model, the fitted rows and their labeller, and how many rows to draw for scores."""
+    if job.options.algorithm == "dbscan":
+        from .dbscan import fit_dbscan
+
+        cores, scratch = job.output.staging / CORES, job.output.scratch
+        fit = fit_dbscan(job.source, reader, job.options, job.runner, cores=cores, scratch=scratch)
+        return fit.model, fit.source, fit.labeller, _SCORED_ROWS
+    model = fit_model(job.source, reader, job.options, job.runner, job.pairs())
+    return model, job.source, ModelLabeller.of(model), 0
 
 
 def _is_output(folder: Location, job: Job) -> bool:

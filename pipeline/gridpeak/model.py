@@ -109,7 +109,7 @@ class Model:
             digest.atlas.cells.count.sum() == digest.counts.n_rows - digest.counts.n_invalid
         )
         by_cell = self.clustering.rule is None and self.clustering.pinned is None
-        return self.clusters if all_counted and by_cell else None
+        return self.clusters if (all_counted and by_cell) or self.algorithm == "dbscan" else None
 
     def labeller(
         self, reader: Reader, add: Sequence[str] = (), cores: Location | None = None

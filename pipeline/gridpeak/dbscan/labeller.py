@@ -8,6 +8,7 @@ import numpy as np
 
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.layout import look_up
 
 from ..model import public
 from ..reader import Reader
@@ -54,7 +55,7 @@ class DbscanLabeller:
                 held = np.concatenate([held, more])
             codes, held, seen = held[:n], held[n:], checksum_of(batch.points, seen)
             extras = {"core": (codes & 1).astype(np.int8)} if "core" in self.add else {}
-            yield Verdict(batch, id_of.take(codes >> 1), extras)
+            yield Verdict(batch, look_up(id_of, codes >> 1), extras)
         if seen != expected or len(held) or next(ahead, None):
             raise _changed()
 
