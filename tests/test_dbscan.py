@@ -7,6 +7,7 @@ from exact import assert_as_scikit_learn, fit, nearest_core_labels
 from gridpeak.dbscan import effort
 from gridpeak.dbscan.shelf import Shelf
 from gridpeak.runner import ThreadRunner
+from gridpeak_algorithms.dbscan import pairs
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.space import EARTH_RADIUS
 
@@ -85,6 +86,21 @@ def test_any_eps_is_exact(eps):
 def test_distances_of_exactly_eps_round_as_in_scikit_learn(eps):
     points = np.random.default_rng(0).integers(0, int(250 * eps), (900, 2)) * 0.1
     assert_as_scikit_learn(fit(points, eps=eps, min_samples=5, tile=300), points, eps, 5)
+
+
+@pytest.mark.parametrize("seed", range(300, 330))
+def test_products_give_the_labels_of_the_trees(seed, monkeypatch):
+    points, settings, layout = random_case(seed)
+    settings["eps"] *= [1, 1, 1, 1, 1e-200, 1e200][seed % 6]
+    new = np.vstack([points + 0.5, points[:3] * 1e100])
+    monkeypatch.setattr(pairs, "_TREE_FEATURES", 99)
+    by_tree = fit(points, new=new, **settings, **layout)
+    monkeypatch.setattr(pairs, "_TREE_FEATURES", 0)
+    monkeypatch.setattr(pairs, "_BLOCK", 50)
+    monkeypatch.setattr(pairs, "_SPEED", [1e9, 1e9, 100, 30, 10][seed % 5])  # when trees stop
+    by_products = fit(points, new=new, **settings, **layout)
+    for name in "labels", "core", "predicted":
+        np.testing.assert_array_equal(getattr(by_products, name), getattr(by_tree, name))
 
 
 def test_wide_rows_are_exact():

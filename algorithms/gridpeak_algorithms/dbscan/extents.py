@@ -37,10 +37,8 @@ def separation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def rows_near(columns: np.ndarray, box: np.ndarray, eps: float) -> np.ndarray:
     """The indices of the (d, n) rows that lie within `eps` of a box along every axis."""
-    near = np.ones(columns.shape[1], bool)
-    for column, low, high in zip(columns, box[0] - _reach(eps), box[1] + _reach(eps), strict=True):
-        near &= (column >= low) & (column <= high)
-    return np.flatnonzero(near)
+    low, high = box[0, :, None] - _reach(eps), box[1, :, None] + _reach(eps)
+    return np.flatnonzero(((columns >= low) & (columns <= high)).all(axis=0))
 
 
 def _reach(eps: float) -> float:

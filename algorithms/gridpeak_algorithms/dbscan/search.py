@@ -1,37 +1,57 @@
 """The three searches of DBSCAN: weigh neighbourhoods, link core rows, find the nearest core row.
 
-None of them lists neighbours. Squares are summed axis by axis in the same way for rows and for
-boxes, so a box's distance bounds those of its rows even after rounding, and the shape of a tree
-cannot change a result.
+None keeps lists of neighbours. Each walks a tree for as long as that is cheaper than matrix
+products, which then finish it.
 """
+
+from typing import Any
 
 import numpy as np
 
-from ..jit import strict_kernel
 from ..tree import LEAF_ROWS, Tree
-
-_STRIDE = 16  # Loops over a leaf run to a multiple of this, so that they need no scalar tail.
+from . import walks
+from .pairs import Blocks
 
 
 def weigh(
     queries: Tree, tree: Tree, weights: np.ndarray, eps: float, enough: float, totals: np.ndarray
 ) -> None:
     """Add to each query's total the weight of the tree's rows within `eps`, until it has enough."""
-    lanes, stack = _lanes(tree), np.empty(len(tree.nodes) + 1, np.int64)
-    mass = np.empty(len(tree.nodes))
-    _sum_nodes(tree.nodes, weights, mass)
-    asking, asked = _arrays(queries), _arrays(tree)
-    _weigh(*asking, *asked, weights, mass, _limit(eps), float(enough), totals, lanes, stack)
+    blocks, limit = Blocks(queries.columns, tree.columns, eps), _limit(eps)
+    room = _lanes(tree), np.empty(len(tree.nodes) + 1, np.int64)
+    mass, waiting = np.empty(len(tree.nodes)), np.ones(len(queries), np.bool_)
+    walks.sum_nodes(tree.nodes, weights, mass)
+    task: list[Any] = [weights, mass, limit, float(enough), blocks.cost, totals, waiting, *room]
+    walks.weigh(*_arrays(queries), *_arrays(tree), *task)
+    for rows, others in blocks if waiting.any() else ():
+        if len(rows := rows[waiting[rows] & (totals[rows] < enough)]):
+            i, j = blocks.near_pairs(rows, others, limit)
+            totals[rows] += np.bincount(i, weights[others[j]], len(rows))
 
 
 def link(tree: Tree, eps: float, parent: np.ndarray, *, across: bool = False) -> int:
     """Join the groups of rows within `eps`; with `across`, only between the root's two children.
 
     `parent` (n,) int32 points each row to itself or to an earlier row of its group, and
-    afterwards to the first. Returns how many distances it took to join the root's children.
+    afterwards to the first. Returns the cost of joining the root's children, in tree distances.
     """
+    middle = tree.nodes[tree.nodes[0, 2], 1]
+    apart = middle if across else 0
+    blocks = Blocks(tree.columns[:, : apart or None], tree.columns[:, apart:], eps)
+    allowed, limit = blocks.cost * (apart or len(tree)) / 4, _limit(eps)
     whole, stack = np.zeros(len(tree.nodes), bool), np.empty((len(tree.nodes) + 2, 2), np.int64)
-    return _link(*_arrays(tree), _limit(eps), across, parent, whole, _lanes(tree), stack)
+    work, done = walks.link(
+        *_arrays(tree), limit, across, allowed, parent, whole, _lanes(tree), stack
+    )
+    for rows, others in () if done else blocks:
+        if apart + others[0] >= rows[0] and not walks.in_one_group(
+            parent, np.r_[rows, apart + others]
+        ):
+            i, j = blocks.near_pairs(rows, others, limit)
+            walks.join_pairs(parent, rows[i], apart + others[j])
+            work += int((rows < middle).sum() * (apart + others >= middle).sum() / blocks.speed)
+    walks.flatten(parent)
+    return work
 
 
 class Nearest:
@@ -41,16 +61,22 @@ class Nearest:
     """
 
     def __init__(self, columns: np.ndarray, eps: float) -> None:
-        self.columns = np.ascontiguousarray(columns)
+        self.columns, self.eps = np.ascontiguousarray(columns), eps
         self.squares = np.full(columns.shape[1], _limit(eps))
         self.labels = np.full(columns.shape[1], -1, np.int32)
         self._winners = np.full(columns.shape, np.inf)
 
     def offer(self, cores: Tree, labels: np.ndarray, rows: np.ndarray) -> None:
         """Try a tree of core rows, with their int32 labels, on the queries at `rows`."""
-        state = self.columns, self.squares, self.labels, self._winners
+        state, queries = (self.squares, self.labels, self._winners), self.columns.take(rows, axis=1)
+        blocks = Blocks(queries, cores.columns, self.eps)
         stack, gaps = np.empty(len(cores.nodes) + 1, np.int64), np.empty(len(cores.nodes) + 1)
-        _nearest(*state, rows, *_arrays(cores), labels, np.empty(LEAF_ROWS), stack, gaps)
+        task: list[Any] = [*_arrays(cores), labels, blocks.cost, np.empty(LEAF_ROWS), stack, gaps]
+        done = walks.nearest(self.columns, *state, rows, *task)
+        for some, others in blocks if done < len(rows) else ():
+            if some[-1] >= done:
+                i, j, squares = blocks.nearest_pairs(some, others, _limit(self.eps))
+                walks.offer_pairs(*state, rows[some[i]], cores.columns, labels, others[j], squares)
 
 
 def _arrays(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,290 +91,3 @@ def _limit(eps: float) -> float:
 def _lanes(tree: Tree) -> np.ndarray:
     """Room for a leaf's d coordinates, then its squared distances, then its totals."""
     return np.zeros((len(tree.columns) + 2, LEAF_ROWS))
-
-
-@strict_kernel
-def _span(boxes: np.ndarray, a: int, others: np.ndarray, b: int) -> tuple[float, float]:
-    """The least and the greatest squared distance between two boxes."""
-    least = greatest = 0.0
-    one, other = np.uint64(a), np.uint64(b)
-    for j in range(boxes.shape[2]):
-        above = boxes[one, 0, j] - others[other, 1, j]
-        below = others[other, 0, j] - boxes[one, 1, j]
-        gap = above if above > below else below
-        gap = gap if gap > 0.0 else 0.0
-        far = above if above < below else below
-        least += gap * gap
-        greatest += far * far
-    return least, greatest
-
-
-@strict_kernel
-def _gap(columns: np.ndarray, row: int, boxes: np.ndarray, node: int) -> float:
-    """The least squared distance from a row to a box."""
-    least, i, at = 0.0, np.uint64(row), np.uint64(node)
-    for j in range(len(columns)):
-        above, below = columns[j, i] - boxes[at, 1, j], boxes[at, 0, j] - columns[j, i]
-        gap = above if above > below else below
-        gap = gap if gap > 0.0 else 0.0
-        least += gap * gap
-    return least
-
-
-@strict_kernel
-def _load(columns: np.ndarray, start: int, stop: int, lanes: np.ndarray) -> int:
-    """Copy a leaf into the lanes. Returns how many lanes to work on."""
-    for j in range(len(columns)):
-        for i in range(stop - start):
-            lanes[j, i] = columns[j, np.uint64(start + i)]
-    return (stop - start + _STRIDE - 1) // _STRIDE * _STRIDE
-
-
-@strict_kernel
-def _measure(columns: np.ndarray, row: int, lanes: np.ndarray, width: int) -> None:
-    """The squared distances from one row to the leaf in the lanes."""
-    d, at = len(columns), np.uint64(row)
-    value = columns[0, at]
-    for i in range(width):
-        lanes[d, i] = (lanes[0, i] - value) * (lanes[0, i] - value)
-    for j in range(1, d):
-        value = columns[j, at]
-        for i in range(width):
-            lanes[d, i] += (lanes[j, i] - value) * (lanes[j, i] - value)
-
-
-@strict_kernel
-def _sum_nodes(nodes: np.ndarray, weights: np.ndarray, mass: np.ndarray) -> None:
-    for node in range(len(nodes) - 1, -1, -1):
-        child, total = nodes[node, 2], 0.0
-        if child:
-            total = mass[child] + mass[child + 1]
-        else:
-            for i in range(np.uint64(nodes[node, 0]), np.uint64(nodes[node, 1])):
-                total += weights[i]
-        mass[node] = total
-
-
-@strict_kernel
-def _weigh(
-    queries: np.ndarray,
-    query_nodes: np.ndarray,
-    query_boxes: np.ndarray,
-    columns: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    weights: np.ndarray,
-    mass: np.ndarray,
-    limit: float,
-    enough: float,
-    totals: np.ndarray,
-    lanes: np.ndarray,
-    stack: np.ndarray,
-) -> None:
-    """A leaf of queries walks the tree together, near nodes first, and takes whole nodes in."""
-    d = len(columns)
-    for leaf in range(len(query_nodes)):
-        start, stop = query_nodes[leaf, 0], query_nodes[leaf, 1]
-        if query_nodes[leaf, 2]:
-            continue
-        width = _load(queries, start, stop, lanes)
-        shared, poorest = 0.0, np.inf  # the weight near all of the leaf; the least of the rest
-        for i in range(stop - start):
-            lanes[d + 1, i] = totals[start + i]
-            poorest = min(poorest, totals[start + i])
-        stack[0], top = 0, 1
-        while top and shared + poorest < enough:
-            top -= 1
-            node = stack[top]
-            child = nodes[node, 2]
-            if child:
-                first, nearest = top, np.inf
-                for side in range(child, child + 2):
-                    least, greatest = _span(query_boxes, leaf, boxes, side)
-                    if greatest <= limit:
-                        shared += mass[side]
-                    elif least <= limit:
-                        stack[top] = side
-                        if least > nearest:
-                            stack[top], stack[first] = stack[first], side
-                        top, nearest = top + 1, least
-                continue
-            for row in range(nodes[node, 0], nodes[node, 1]):
-                if _gap(columns, row, query_boxes, leaf) > limit:
-                    continue
-                _measure(columns, row, lanes, width)
-                weight = weights[row]
-                for i in range(width):
-                    lanes[d + 1, i] += weight if lanes[d, i] <= limit else 0.0
-            poorest = np.inf
-            for i in range(stop - start):
-                poorest = lanes[d + 1, i] if lanes[d + 1, i] < poorest else poorest
-        for i in range(stop - start):
-            totals[start + i] = shared + lanes[d + 1, i]
-
-
-@strict_kernel
-def _find(parent: np.ndarray, row: int) -> int:
-    while parent[np.uint64(row)] != row:
-        above = parent[np.uint64(parent[np.uint64(row)])]
-        parent[np.uint64(row)] = row = above
-    return row
-
-
-@strict_kernel
-def _join(parent: np.ndarray, a: int, b: int) -> None:
-    a, b = _find(parent, a), _find(parent, b)
-    parent[np.uint64(max(a, b))] = min(a, b)
-
-
-@strict_kernel
-def _is_whole(nodes: np.ndarray, node: int, parent: np.ndarray, whole: np.ndarray) -> bool:
-    """Whether all the rows of a node are known to be in one group. Remembers a yes."""
-    start, stop, child = nodes[node, 0], nodes[node, 1], nodes[node, 2]
-    if not whole[node] and (child == 0 or (whole[child] and whole[child + 1])):
-        row = max(start + 1, stop - 1 if child else 0)
-        while row < stop and _find(parent, row) == _find(parent, start):
-            row += 1
-        whole[node] = row >= stop
-    return whole[node]
-
-
-@strict_kernel
-def _link_leaves(
-    columns: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    a: int,
-    b: int,
-    limit: float,
-    parent: np.ndarray,
-    lanes: np.ndarray,
-) -> int:
-    """Join the near rows of two leaves. Returns how many distances that took."""
-    d, start, stop = len(columns), nodes[a, 0], nodes[a, 1]
-    width, work = _load(columns, start, stop, lanes), nodes[b, 1] - nodes[b, 0]
-    apart = start + 1  # The rows of `a` before this one are in one group.
-    for row in range(nodes[b, 0], nodes[b, 1]):
-        root = _find(parent, start)
-        while apart < stop and _find(parent, apart) == root:
-            apart += 1
-        if (apart < stop or _find(parent, row) != root) and _gap(columns, row, boxes, a) <= limit:
-            _measure(columns, row, lanes, width)
-            work += width
-            for i in range(stop - start):
-                if lanes[d, i] <= limit:
-                    _join(parent, row, start + i)
-    return work
-
-
-@strict_kernel
-def _link(
-    columns: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    limit: float,
-    across: bool,
-    parent: np.ndarray,
-    whole: np.ndarray,
-    lanes: np.ndarray,
-    stack: np.ndarray,
-) -> int:
-    """From the leaves up, join each node's two halves. Pairs already in one group are skipped."""
-    work = 0
-    for node in range(len(nodes) - 1, -1, -1):
-        child = nodes[node, 2]
-        stack[0, 0], stack[0, 1] = child if child else node, child + 1 if child else node
-        top, work = int(node == 0 or not across), 0
-        while top:
-            top -= 1
-            a, b = stack[top, 0], stack[top, 1]
-            least, greatest = _span(boxes, a, boxes, b)
-            if least > limit:
-                continue
-            if nodes[a, 2] == 0 or (
-                nodes[b, 2] and nodes[b, 1] - nodes[b, 0] > nodes[a, 1] - nodes[a, 0]
-            ):
-                a, b = b, a  # `a` is the one to split
-            start, other = nodes[a, 0], nodes[b, 0]
-            both = _is_whole(nodes, a, parent, whole) & _is_whole(nodes, b, parent, whole)
-            if both and _find(parent, start) == _find(parent, other):
-                continue
-            if greatest <= limit:
-                for side in (a, b):
-                    first = nodes[side, 0]
-                    for row in range(first, first + 1 if whole[side] else nodes[side, 1]):
-                        _join(parent, other, row)
-                    whole[side] = True
-            elif nodes[a, 2]:
-                half = nodes[a, 2]
-                if whole[a]:
-                    whole[half] = whole[half + 1] = True
-                nearer = _span(boxes, half + 1, boxes, b)[1] < _span(boxes, half, boxes, b)[1]
-                stack[top, 0], stack[top + 1, 0] = half + 1 - nearer, half + nearer
-                stack[top, 1] = stack[top + 1, 1] = b
-                top += 2
-            else:
-                work += _link_leaves(columns, nodes, boxes, a, b, limit, parent, lanes)
-        _is_whole(nodes, node, parent, whole)
-    for row in range(len(parent)):
-        parent[row] = parent[np.uint32(parent[row])]
-    return work
-
-
-@strict_kernel
-def _nearest(
-    queries: np.ndarray,
-    best: np.ndarray,
-    found: np.ndarray,
-    winners: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    labels: np.ndarray,
-    squares: np.ndarray,
-    stack: np.ndarray,
-    gaps: np.ndarray,
-) -> None:
-    d = len(columns)
-    for turn in range(len(rows)):
-        query = rows[turn]
-        stack[0], gaps[0], top = 0, 0.0, 1
-        while top:
-            top -= 1
-            if gaps[top] > best[query]:
-                continue
-            node = stack[top]
-            start, child = nodes[node, 0], nodes[node, 2]
-            size = nodes[node, 1] - start
-            j = 0
-            while j < d and boxes[node, 0, j] == boxes[node, 1, j]:
-                j += 1
-            if j == d:  # One row stands for all its repeats.
-                size = 1
-            elif child:
-                one, two = (
-                    _gap(queries, query, boxes, child),
-                    _gap(queries, query, boxes, child + 1),
-                )
-                stack[top], stack[top + 1] = child + (one <= two), child + (one > two)
-                gaps[top], gaps[top + 1] = max(one, two), min(one, two)
-                top += 2
-                continue
-            for i in range(size):
-                squares[i] = 0.0
-            for j in range(d):
-                value = queries[j, query]
-                for i in range(size):
-                    offset = columns[j, np.uint64(start + i)] - value
-                    squares[i] += offset * offset
-            for i in range(size):
-                if squares[i] > best[query]:
-                    continue
-                j = 0
-                while j < d - 1 and columns[j, start + i] == winners[j, query]:
-                    j += 1
-                if squares[i] < best[query] or columns[j, start + i] < winners[j, query]:
-                    best[query], found[query] = squares[i], labels[start + i]
-                    for j in range(d):
-                        winners[j, query] = columns[j, start + i]

@@ -12,7 +12,7 @@ from .shuffle import joined
 from .tiles import Tiles
 
 MOST_HOURS = 6
-_TERMS_PER_HOUR = 3600 * 3e9  # squared differences that one thread is taken to sum
+_TERMS_PER_HOUR = 3600 * 3e9  # squared differences that one thread sums in a tree
 _WORTH_SAYING = 1 / 60  # hours
 _TRIALS = 24
 
