@@ -40,16 +40,14 @@ def link(tree: Tree, eps: float, parent: np.ndarray, *, across: bool = False) ->
     blocks = Blocks(tree.columns[:, : apart or None], tree.columns[:, apart:], eps)
     allowed, limit = blocks.cost * (apart or len(tree)) / 4, _limit(eps)
     whole, stack = np.zeros(len(tree.nodes), bool), np.empty((len(tree.nodes) + 2, 2), np.int64)
-    work, done = walks.link(
-        *_arrays(tree), limit, across, allowed, parent, whole, _lanes(tree), stack
-    )
+    room = whole, _lanes(tree), stack
+    work, done = walks.link(*_arrays(tree), limit, across, allowed, parent, *room)
     for rows, others in () if done else blocks:
-        if apart + others[0] >= rows[0] and not walks.in_one_group(
-            parent, np.r_[rows, apart + others]
-        ):
+        theirs = apart + others
+        if theirs[0] >= rows[0] and not walks.in_one_group(parent, np.r_[rows, theirs]):
             i, j = blocks.near_pairs(rows, others, limit)
-            walks.join_pairs(parent, rows[i], apart + others[j])
-            work += int((rows < middle).sum() * (apart + others >= middle).sum() / blocks.speed)
+            walks.join_pairs(parent, rows[i], theirs[j])
+            work += int((rows < middle).sum() * (theirs >= middle).sum() / blocks.speed)
     walks.flatten(parent)
     return work
 
