@@ -15,7 +15,7 @@ class Block(NamedTuple):
 
 
 class Part(Protocol):
-    """The rows of one task. Not a dataclass: Dask would take it apart and rebuild it."""
+    """The rows of one task."""
 
     def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
         """These columns, typed as in the source's schema; the same rows in order each time."""

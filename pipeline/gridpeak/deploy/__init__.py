@@ -28,7 +28,7 @@ def connect(
     readable: Sequence["Location"] = (),
     writable: "Location | None" = None,
 ) -> Iterator[Runner]:
-    """A runner on the cluster that the options name, else on Dask's own, else on a local one.
+    """A runner on the cluster that the options name, else on Dask's own, else on this machine.
 
     Workers in other processes must see the `readable` files and share the `writable` folder,
     which holds a marker file while a graph runs.
