@@ -14,7 +14,6 @@ from distributed import Client
 from gridpeak.columns import choose_reader
 from gridpeak.deploy.runners import ClientRunner
 from gridpeak.fitting import fit_model
-from gridpeak.model import ModelLabeller
 from gridpeak.options import Options
 from gridpeak.runner import ThreadRunner
 from gridpeak.steps.label import LabelPass
@@ -35,8 +34,8 @@ class Weighing(ThreadRunner):
 def weigh(source):
     print("| Step | To each worker | To each task | From each task |\n|---|---|---|---|")
     options, runner = Options(truth="truth"), Weighing()
-    model = fit_model(source, choose_reader(source, options), options, runner)
-    LabelPass(ModelLabeller.of(model)).run(source, runner)
+    _, labeller = fit_model(source, choose_reader(source, options), options, runner)
+    LabelPass(labeller).run(source, runner)
 
 
 def schedule(part, n_parts):

@@ -25,7 +25,9 @@ def atlas_of(points, weights=None, max_cells=None, seed=0):
     weights = np.ones(len(points)) if weights is None else np.asarray(weights, float)
     budget = Budget.of(points.shape[1], max_cells)
     grid = Grid.build(sample_of(points, weights, budget.sample, seed), budget.cells, seed)
-    return Atlas(grid, Summary(grid).add(points, weights).cells())
+    summary = Summary(grid)
+    summary.add(points[weights > 0], weights[weights > 0])
+    return Atlas(grid, summary.cells())
 
 
 def row_labels(atlas, clustering, points):

@@ -49,7 +49,7 @@ def reader_of(d, metric="euclidean", weight=None):
 
 
 def verdicts(labeller, source):
-    return [one for part in source.parts for one in labeller.verdicts(part, [])]
+    return [one for numbered in enumerate(source.parts) for one in labeller.verdicts(*numbered, [])]
 
 
 def fit(
@@ -59,23 +59,24 @@ def fit(
     reader = reader_of(points.shape[1], metric, None if weights is None else "w")
     home = Location.of(f"memory://dbscan-{uuid4().hex}")
     options = Options(algorithm="dbscan", scale="none", max_cells=64, add=("core",), **given)
+    source = source_of(points, weights, cuts)
     with patch("gridpeak.dbscan.fit.TILE_VALUES", tile * (reader.n_dimensions + 2)):
-        done = fit_dbscan(
-            source_of(points, weights, cuts),
+        model, labeller = fit_dbscan(
+            source,
             reader,
             options,
             runner or ThreadRunner(),
             cores=home / "cores",
             scratch=home / "scratch",
         )
-    own = verdicts(done.labeller, done.source)
-    labeller = core_labeller(done.model, replace(reader, weight=None), home / "cores")
+    own = verdicts(labeller, source)
+    labeller = core_labeller(model, replace(reader, weight=None), home / "cores")
     again = verdicts(labeller, source_of(points if new is None else new))
     home.remove()
     return Fitted(
         np.concatenate([one.labels for one in own]),
         np.concatenate([one.extras["core"] for one in own]).astype(bool),
-        done.model,
+        model,
         np.concatenate([one.labels for one in again]),
     )
 

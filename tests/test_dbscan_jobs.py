@@ -105,15 +105,16 @@ def test_the_chosen_options_are_reported_and_repeat_the_result(tmp_path):
 
 def test_lazy_parts_are_labelled(tmp_path):
     eager = source_of(blobs(900)[0], cuts=[0, 400])
-    fit = fit_source(Source([dask.delayed(part) for part in eager.parts], eager.schema), tmp_path)
-    labelled = LabelPass(fit.labeller).run(fit.source, ThreadRunner())
-    np.testing.assert_array_equal(labelled.clusters.count, fit.model.clusters.count)
+    lazy = Source([dask.delayed(part) for part in eager.parts], eager.schema)
+    model, labeller = fit_source(lazy, tmp_path)
+    labelled = LabelPass(labeller).run(lazy, ThreadRunner())
+    np.testing.assert_array_equal(labelled.clusters.count, model.clusters.count)
 
 
 @pytest.mark.parametrize("rows", [range(299, -1, -1), range(200), [*range(300), 0]])
 def test_a_part_that_reads_differently_later_is_refused(tmp_path, rows):
     source = source_of(blobs(300)[0])
-    fit = fit_source(source, tmp_path)
-    fit.source.parts[0].part = Rows(source.parts[0].table.take(pa.array(rows)))
+    _, labeller = fit_source(source, tmp_path)
+    source.parts[0] = Rows(source.parts[0].table.take(pa.array(rows)))
     with pytest.raises(InputError, match="other rows, or another order"):
-        verdicts(fit.labeller, fit.source)
+        verdicts(labeller, source)

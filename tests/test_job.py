@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import gridpeak
 from arrays import blobs
-from gridpeak.reader import Reader
+from gridpeak.storage.parts import FilePart
 from gridpeak_algorithms.registry import ALGORITHMS
 from tables import labels_in, read, run, write
 from workloads import draw
@@ -86,22 +86,23 @@ def test_recut_gives_another_k_from_the_model_alone(shapes, tmp_path):
     ("command", "options", "reads"),
     [
         ("run", {}, 3),
+        ("run", {"keep": "id"}, 2),
         ("fit", {}, 2),
         ("run", {"algorithm": "kmeans", "k": 3}, 2),
         ("run", {"max_cells": 50_000, "algorithm": "kmeans", "k": 3, "passes": 5}, 2),
     ],
 )
 def test_rows_are_read_no_more_than_needed(tmp_path, monkeypatch, command, options, reads):
-    seen, batches = Counter(), Reader.batches
+    seen, blocks = Counter(), FilePart.blocks
 
-    def counting(self, part, carry=()):
-        seen["reads"] += 1
-        return batches(self, part, carry)
+    def counting(self, columns):
+        seen.update(columns)
+        return blocks(self, columns)
 
-    monkeypatch.setattr(Reader, "batches", counting)
+    monkeypatch.setattr(FilePart, "blocks", counting)
     source = write(tmp_path / "in", blobs(150_000)[0])
     getattr(gridpeak, command)(source, tmp_path / "out", **options, **QUIET)
-    assert seen["reads"] == reads
+    assert seen["x"] == reads
 
 
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "dbscan"])

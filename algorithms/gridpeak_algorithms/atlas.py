@@ -32,7 +32,7 @@ class Atlas:
         gets the cell with the nearest representative.
         """
         keys = self.grid.keys(points)
-        cell = look_up(self._cell_of_key, keys)
+        cell = look_up(self.cell_of_key, keys)
         odd = np.flatnonzero((keys >= self.grid.size) | (cell < 0))
         strays, home = points[odd], cell[odd]
         inside = (strays >= self.cells.low[home]) & (strays <= self.cells.high[home])
@@ -44,7 +44,8 @@ class Atlas:
         return cell, lost[distance > self._surroundings(found)]
 
     @cached_property
-    def _cell_of_key(self) -> np.ndarray:
+    def cell_of_key(self) -> np.ndarray:
+        """For each of the grid's keys, its cell, or -1 if no row had it."""
         table = np.full(RINGS * self.grid.size, -1, np.int32)
         table[self.cells.key] = np.arange(len(self.cells))
         return table

@@ -167,22 +167,26 @@ def _tabulate(
     table: np.ndarray,
 ) -> None:
     """For each bin, ~leaf or else the deepest node that holds it. Outer bins have no far end."""
-    place = np.zeros(len(step), np.int64)
-    for entry in range(len(table)):
-        node = 0
-        while child[node] >= 0 and axis[node] < len(step):
-            j = axis[node]
-            if place[j] > 0 and (origin[j] + place[j]) * step[j] >= split[node]:
-                node = child[node] + 1
-            elif place[j] < bins - 1 and (origin[j] + place[j] + 1) * step[j] <= split[node]:
-                node = child[node]
-            else:
-                break
-        table[entry] = node if child[node] >= 0 else child[node]
-        for j in range(len(step) - 1, -1, -1):
-            place[j] = (place[j] + 1) & (bins - 1)
-            if place[j]:
-                break
+    spare = 3 - len(step)  # The mesh has three axes here, of which the first may have one bin.
+    first, stop = np.zeros((len(child), 3), np.int64), np.zeros((len(child), 3), np.int64)
+    for j in range(3):
+        stop[0, j] = 1 if j < spare else bins
+    for node in range(len(child)):  # Each fills the bins that lie wholly in it, after its parent.
+        lower, j = child[node], axis[node]
+        for x in range(first[node, 0], stop[node, 0]):
+            for y in range(first[node, 1], stop[node, 1]):
+                row = table[(x * bins + y) * bins :][first[node, 2] : stop[node, 2]]
+                for z in range(len(row)):
+                    row[z] = node if lower >= 0 else lower
+        if lower >= 0 and j < len(step):
+            for side in range(lower, lower + 2):
+                for other in range(3):
+                    first[side, other], stop[side, other] = first[node, other], stop[node, other]
+            line, at = split[node] / step[j], spare + j
+            below = min(max(np.floor(line) - origin[j], 0.0), bins - 1.0)
+            above = min(max(np.ceil(line) - origin[j], 1.0), float(bins))
+            stop[lower, at] = min(stop[node, at], int(below))
+            first[lower + 1, at] = max(first[node, at], int(above))
 
 
 @kernel

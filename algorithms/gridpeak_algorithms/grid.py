@@ -82,13 +82,11 @@ class Summary:
         self.grid = grid
         self.ledger = Ledger(*grid.centre.shape)
 
-    def add(self, points: np.ndarray, weights: np.ndarray) -> Self:
-        """Count (n, d) points. Rows without weight are passed over."""
+    def add(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Count (n, d) points with weights above zero. Returns their (n,) keys."""
         keys = self.grid.keys(points)
-        if not weights.all():
-            keys[weights == 0] = -1
         self.ledger.add(points, weights, keys)
-        return self
+        return keys
 
     def cells(self) -> Cells:
         return self.ledger.cells()

@@ -10,12 +10,11 @@ from .columns import adopt_reader, carried_columns, choose_reader
 from .fitting import cluster, fit_model
 from .history import drift, inherit_ids
 from .job import Inputs, Job, Path, start
-from .model import Model, ModelLabeller
+from .model import Model
 from .model_file import CORES, find_model
 from .options import Options
 from .reader import Reader
 from .result import Result
-from .source import Source
 from .storage.location import Location
 from .updating import fold_in
 
@@ -97,29 +96,27 @@ def reader_for(job: Job) -> Reader:
 
 
 def _fit(job: Job, carry: Sequence[str] | None) -> Result:
-    model, source, labeller, n_scored = _fitted(job, reader_for(job))
+    labelling = carry is not None or bool(job.options.truth)
+    model, labeller, n_scored = _fitted(job, reader_for(job), labelling)
     sections: dict[str, Any] = {}
     if job.saved:
         model, sections["changes"] = inherit_ids(job.saved, model)
-    if carry is None and not job.options.truth:
+    if not labelling:
         return job.publish(model, None, **sections)
     labeller = replace(labeller, ids=model.ids, add=job.options.add)
-    labelled = job.label(
-        labeller, carry, source=source, sample_size=n_scored, known=model.exact_clusters
-    )
+    labelled = job.label(labeller, carry, sample_size=n_scored, fitted=model)
     return job.publish(model, labelled, **sections)
 
 
-def _fitted(job: Job, reader: Reader) -> tuple[Model, Source, Any, int]:
-    """The model, the fitted rows and their labeller, and how many rows to draw for scores."""
+def _fitted(job: Job, reader: Reader, labelling: bool) -> tuple[Model, Any, int]:
+    """The model, the labeller of the fitted rows, and how many rows to draw for scores."""
+    given, scratch = (job.source, reader, job.options, job.runner), job.output.scratch
     if job.options.algorithm == "dbscan":
         from .dbscan import fit_dbscan
 
-        cores, scratch = job.output.staging / CORES, job.output.scratch
-        fit = fit_dbscan(job.source, reader, job.options, job.runner, cores=cores, scratch=scratch)
-        return fit.model, fit.source, fit.labeller, _SCORED_ROWS
-    model = fit_model(job.source, reader, job.options, job.runner, job.pairs())
-    return model, job.source, ModelLabeller.of(model), 0
+        return *fit_dbscan(*given, cores=job.output.staging / CORES, scratch=scratch), _SCORED_ROWS
+    # On an object store, a trail's round trips could cost more than they spare.
+    return *fit_model(*given, job.pairs(), scratch if labelling and scratch.is_local else None), 0
 
 
 def _is_output(folder: Location, job: Job) -> bool:

@@ -22,19 +22,35 @@ from .options import LENGTHS, MAX_CELLS, Options
 from .reader import Reader
 from .runner import Runner
 from .source import Source
-from .steps.label import LabelPass
+from .steps.label import Labeller, LabelPass
 from .steps.summarise import summarise
 from .steps.survey import survey
+from .steps.trail import Trail, TrailLabeller
+from .storage.location import Location
 
 
 def fit_model(
-    source: Source, reader: Reader, options: Options, runner: Runner, pairs: Pairs | None = None
-) -> Model:
-    sample_will_do = ALGORITHMS[options.algorithm].fits_on_sample
-    digest = digest_rows(source, reader, options, runner, pairs, sample_will_do=sample_will_do)
+    source: Source,
+    reader: Reader,
+    options: Options,
+    runner: Runner,
+    pairs: Pairs | None = None,
+    scratch: Location | None = None,
+) -> tuple[Model, Labeller]:
+    """The model, and the labeller of these rows, which may follow a trail left in `scratch`."""
+    by_centres = ALGORITHMS[options.algorithm].fits_on_sample
+    by_cell_alone = not (by_centres or pairs or options.sample or "distance" in options.add)
+    folder = scratch / "trail" if scratch and by_cell_alone else None
+    digest = digest_rows(
+        source, reader, options, runner, pairs, sample_will_do=by_centres, trail=folder
+    )
     with runner.log.step("cluster"):
         model = cluster(digest, options)
-    return _lloyd_passes(model, source, options, runner) if options.passes else model
+    if options.passes:
+        model = _lloyd_passes(model, source, options, runner)
+    if not (folder and folder.exists()) or model.exact_clusters is None:
+        return model, ModelLabeller.of(model)
+    return model, TrailLabeller.of(model, folder)
 
 
 def digest_rows(
@@ -45,8 +61,12 @@ def digest_rows(
     pairs: Pairs | None = None,
     *,
     sample_will_do: bool = False,
+    trail: Location | None = None,
 ) -> Digest:
-    """Survey, grid and summarise: two reads of the rows, or one where the sample can stand in."""
+    """Survey, grid and summarise: two reads of the rows, or one where the sample can stand in.
+
+    The folder `trail` is made only if a second read takes in every valid row.
+    """
     log, budget = runner.log, budget_for(reader, options)
     with log.step("survey"):
         wanted = pairs.names if pairs else None
@@ -67,6 +87,9 @@ def digest_rows(
         if seen.sample.complete or from_sample:
             cells = sample_cells(grid, seen.sample)
             cells = replace(cells, weight=cells.weight * (seen.weight / cells.weight.sum()))
+        elif trail and seen.count == counts.n_valid:
+            trail.make_folder()
+            cells = summarise(source, reader, options, runner, grid, Trail.of(trail, grid, counts))
         else:
             cells = summarise(source, reader, options, runner, grid)
     atlas = Atlas(grid, cells)

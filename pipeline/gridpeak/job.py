@@ -11,8 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from gridpeak_algorithms.cells import Cells
-
 from .constrained import Pairs
 from .deploy import connect
 from .log import Log
@@ -66,21 +64,23 @@ class Job:
         labeller: Labeller,
         carry: Sequence[str] | None,
         *,
-        source: Source | None = None,
         sample_size: int = 0,
-        known: Cells | None = None,
+        fitted: Model | None = None,
     ) -> Labelled:
         """Write the rows with their labels and the `carry` columns; with None, only count them.
 
-        `known` are the clusters' exact statistics, where the fit has them.
+        The model that was `fitted` to these rows may have counted them exactly already.
         """
+        known = fitted.exact_clusters if fitted else None
         folder, name = self.output.staging / "labels", self.options.label_column
         to = None if carry is None else Destination(folder, carry, name)
         with self.log.step("label"):
             work = LabelPass(labeller, to, self.options.truth, sample_size, tally=known is None)
-            labelled = work.run(source or self.source, self.runner)
+            labelled = work.run(self.source, self.runner)
+        if fitted and known is not None:
+            return labelled._replace(counts=fitted.digest.counts, clusters=known)
         labelled.counts.check(labeller.reader.features, self.options.max_invalid)
-        return labelled if known is None else labelled._replace(clusters=known)
+        return labelled
 
     def standing(self, model: Model) -> Result:
         """The result of the earlier run whose output this job leaves as it is."""

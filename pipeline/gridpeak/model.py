@@ -105,9 +105,7 @@ class Model:
     def exact_clusters(self) -> Cells | None:
         """`clusters`, if labelling the fitted rows would only count them again."""
         digest = self.digest
-        all_counted = (
-            digest.atlas.cells.count.sum() == digest.counts.n_rows - digest.counts.n_invalid
-        )
+        all_counted = digest.atlas.cells.count.sum() == digest.counts.n_valid
         by_cell = self.clustering.rule is None and self.clustering.pinned is None
         return self.clusters if (all_counted and by_cell) or self.algorithm == "dbscan" else None
 
@@ -151,7 +149,7 @@ class ModelLabeller:
     def n_ids(self) -> int:
         return int(self.ids.max(initial=NOISE)) + 1
 
-    def verdicts(self, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
+    def verdicts(self, number: int, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
         id_column = self.reader.id if self.constraints else None
         for batch in self.reader.batches(part, [*carry, id_column]):
             labels, cell = self.place(batch.points)

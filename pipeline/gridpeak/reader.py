@@ -20,7 +20,6 @@ class Batch:
     """A block, with the points of its valid rows: those with no missing or infinite feature."""
 
     block: Block
-    start: int  # rows of the part that come before this block
     valid: np.ndarray | None  # (n,) indices into the block, or None for all of it
     points: np.ndarray  # (n, d) column-major
     weights: np.ndarray  # (n,)
@@ -68,11 +67,9 @@ class Reader:
     def batches(self, part: Part, carry: Sequence[str | None] = ()) -> Iterator[Batch]:
         """Stream a part. Each batch's block also has the `carry` columns."""
         columns = dict.fromkeys([*self.features, self.weight, *carry])
-        start = 0
         for block in part.blocks([name for name in columns if name is not None]):
             if len(block.table):
-                yield self._batch(block, start)
-                start += len(block.table)
+                yield self._batch(block)
 
     def points_of(self, rows: Sequence[Sequence[float]], what: str) -> np.ndarray:
         """(n, d) points of rows that the user gave in their own units."""
@@ -80,17 +77,15 @@ class Reader:
             raise InputError(f"{what} needs {len(self.names)} values, one for each feature")
         return self.space.place(np.array(rows, np.float64))
 
-    def _batch(self, block: Block, start: int) -> Batch:
+    def _batch(self, block: Block) -> Batch:
         rows = self._rows(block.table)
         points, weights = self.space.place(rows), self._weights(block.table)
         if all_finite(by_column(points)):
-            return Batch(
-                block, start, None, points, weights, np.zeros(len(self.features), np.int64)
-            )
+            return Batch(block, None, points, weights, np.zeros(len(self.features), np.int64))
         edges = np.cumsum([0, *(width or 1 for width in self.widths)])[:-1]
         missing = np.logical_or.reduceat(~np.isfinite(rows), edges, axis=1).sum(axis=0)
         valid = np.flatnonzero(np.isfinite(points).all(axis=1))
-        return Batch(block, start, valid, take_rows(points, valid), weights[valid], missing)
+        return Batch(block, valid, take_rows(points, valid), weights[valid], missing)
 
     def _rows(self, table: pa.RecordBatch) -> np.ndarray:
         if not any(self.widths):

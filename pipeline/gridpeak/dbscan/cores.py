@@ -66,7 +66,7 @@ class CoreCodes:
                 with _reading(self.folder / name):
                     raise FileNotFoundError
 
-    def of(self, reader: Reader, part: Part) -> Iterator[tuple[np.ndarray, int]]:
+    def of(self, reader: Reader, number: int, part: Part) -> Iterator[tuple[np.ndarray, int]]:
         checksum, d = 0, reader.n_dimensions
         for columns in runs_of(reader, part, _QUERY_VALUES // (d + 2), d):
             checksum = checksum_of(columns.T, checksum)

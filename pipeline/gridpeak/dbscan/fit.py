@@ -1,9 +1,8 @@
 """From rows to an exact DBSCAN model: survey, shuffle, index, count, join."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,20 +22,13 @@ from ..storage.location import Location
 from .count import count_tile
 from .effort import check_effort
 from .join import Join, Joined
-from .labeller import DbscanLabeller, FittedCodes, NumberedPart
+from .labeller import DbscanLabeller, FittedCodes
 from .shuffle import Spill
 from .tiles import Tiles
 
 TILE_VALUES = 2**22  # bounds a tile's rows times (dimensions + 2), and so a task's memory
 _SMALL_TILE = 16_384  # rows below which more tiles cost more than they share out
 _MIN_SAMPLES = 5  # as in scikit-learn
-
-
-@dataclass(frozen=True, eq=False)
-class DbscanFit:
-    model: Model
-    source: Source  # the input, with parts that `labeller` can find the labels of
-    labeller: DbscanLabeller
 
 
 def fit_dbscan(
@@ -47,7 +39,7 @@ def fit_dbscan(
     *,
     cores: Location | None,
     scratch: Location,
-) -> DbscanFit:
+) -> tuple[Model, DbscanLabeller]:
     """Cluster all rows, and keep the core rows in `cores`. The labeller reads from `scratch`."""
     log = runner.log
     digest = digest_rows(source, reader, options, runner, sample_will_do=True)
@@ -68,8 +60,7 @@ def fit_dbscan(
         tiles.folder.remove()
     codes = FittedCodes(layout, join.codes, spill.order)
     cluster_of = model.clustering.details["core_clusters"]
-    labeller = DbscanLabeller(digest.reader, codes, cluster_of, model.ids, options.add)
-    return DbscanFit(model, replace(source, parts=_numbered(source.parts)), labeller)
+    return model, DbscanLabeller(digest.reader, codes, cluster_of, model.ids, options.add)
 
 
 def _parameters(digest: Digest, options: Options) -> tuple[float, float, dict[str, float]]:
@@ -84,7 +75,7 @@ def _parameters(digest: Digest, options: Options) -> tuple[float, float, dict[st
 
 def _regions(digest: Digest, most_rows: int) -> Boxes:
     """Boxes that mostly fit one tile each, and enough of them to keep several workers busy."""
-    n, points = digest.counts.n_rows - digest.counts.n_invalid, digest.survey.sample.points
+    n, points = digest.counts.n_valid, digest.survey.sample.points
     size = -(-n // min(max(n // 16, _SMALL_TILE), most_rows // 3))
     return Boxes.build(points, size, max(len(points) // size // 4, 2))
 
@@ -141,12 +132,3 @@ def _ranks(groups: Cells) -> np.ndarray:
     share = np.round(groups.weight[found] / groups.weight.sum(), 12)
     order = np.lexsort([*groups.high[found].T[::-1], *groups.low[found].T[::-1], -share])
     return np.argsort(order).astype(np.int32)
-
-
-def _numbered(parts: Sequence[Any]) -> list[Any]:
-    from dask.delayed import Delayed, delayed
-
-    return [
-        (delayed(NumberedPart) if isinstance(part, Delayed) else NumberedPart)(number, part)
-        for number, part in enumerate(parts)
-    ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gridpeak_algorithms.layout import look_up
 
 from ..model import public
 from ..reader import Reader
-from ..source import Block, Part
+from ..source import Part
 from ..steps.label import Verdict
 from .shelf import Shelf
 from .shuffle import Layout, checksum_of
@@ -24,7 +24,7 @@ def encode(pieces: np.ndarray, core: np.ndarray) -> np.ndarray:
 
 
 class Codes(Protocol):
-    def of(self, reader: Reader, part: Any) -> Iterator[tuple[np.ndarray, int]]:
+    def of(self, reader: Reader, number: int, part: Part) -> Iterator[tuple[np.ndarray, int]]:
         """The encoded labels of a part's valid rows, some at a time, with a running checksum."""
 
 
@@ -42,8 +42,8 @@ class DbscanLabeller:
     def n_ids(self) -> int:
         return int(self.ids.max(initial=NOISE)) + 1
 
-    def verdicts(self, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
-        ahead = self.codes.of(self.reader, part)
+    def verdicts(self, number: int, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
+        ahead = self.codes.of(self.reader, number, part)
         id_of = public(self.ids, np.append(self.cluster_of, NOISE))
         held, seen, expected = np.zeros(0, np.int32), 0, 0
         for batch in self.reader.batches(part, carry):
@@ -60,28 +60,18 @@ class DbscanLabeller:
             raise _changed()
 
 
-class NumberedPart:
-    """A part that knows its place in the fitted input, and so where its labels are."""
-
-    def __init__(self, number: int, part: Part) -> None:
-        self.number, self.part = number, part
-
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
-        return self.part.blocks(columns)
-
-
 class FittedCodes:
     """The fitted rows' labels, read back from the tiles."""
 
     def __init__(self, layout: Layout, codes: Shelf, order: Shelf) -> None:
         self.layout, self.codes, self.order = layout, codes, order
 
-    def of(self, reader: Reader, part: NumberedPart) -> Iterator[tuple[np.ndarray, int]]:
-        for run, ranges in self.layout.part_ranges(part.number):
+    def of(self, reader: Reader, number: int, part: Part) -> Iterator[tuple[np.ndarray, int]]:
+        for run, ranges in self.layout.part_ranges(number):
             order = self.order.get(run)
             codes = np.empty(len(order), np.int32)
             codes[order] = self.codes.gather(ranges)
-            yield codes, self.layout.checksums[part.number]
+            yield codes, self.layout.checksums[number]
 
 
 def _changed() -> InputError:

@@ -23,6 +23,7 @@ from ..options import DECLARED, Options
 from ..reader import Reader
 from ..source import Part
 from ..steps.label import Labeller
+from ..steps.trail import TrailLabeller
 from ..storage.location import Location
 from .rows import FLOATS, DaskRows, MemoryRows, Rows, array_reader
 
@@ -85,12 +86,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         reader = array_reader(named, sample_weight is not None)
         if pairs is None:
             reader = replace(reader, id=None)
-        self._adopt(renamed(fit_model(source, reader, options, rows.runner, pairs), named))
-        self._label_fitted_rows(rows, sample_weight)
+        with rows.scratch() as scratch:
+            model, labeller = fit_model(source, reader, options, rows.runner, pairs, scratch)
+            self._adopt(renamed(model, named))
+            following = labeller if isinstance(labeller, TrailLabeller) else None
+            self._label_fitted_rows(rows, sample_weight, following)
         return self
 
-    def _label_fitted_rows(self, rows: Rows, sample_weight: Any) -> None:
-        self.labels_ = self._labels(rows)
+    def _label_fitted_rows(self, rows: Rows, sample_weight: Any, labeller: Labeller | None) -> None:
+        self.labels_ = self._labels(rows, labeller)
 
     def _options(self, **overrides: Any) -> Options:
         given: dict[str, Any] = {"algorithm": self._algorithms[0], "scale": "none"}
@@ -131,8 +135,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _labeller(self, add: Sequence[str] = ()) -> Labeller:
         return self.model_.labeller(array_reader(self.model_.digest.reader), add)
 
-    def _labels(self, rows: Rows) -> Any:
-        work = partial(labels_of_part, self._labeller())
+    def _labels(self, rows: Rows, labeller: Labeller | None = None) -> Any:
+        work = partial(_labels_of_part, labeller or self._labeller())
         return rows.map(work, NO_LABELS, positions=self.model_.clustering.pinned is not None)
 
     def _extra(self, rows: Rows, name: str, like: np.ndarray) -> Any:
@@ -151,16 +155,17 @@ def renamed(model: Model, named: Reader) -> Model:
     return replace(model, digest=replace(model.digest, reader=named))
 
 
-def labels_of_part(labeller: Labeller, part: Part) -> np.ndarray:
-    return _joined(part, [verdict.labels for verdict in labeller.verdicts(part, [])])
+def _labels_of_part(labeller: Labeller, number: int, part: Part) -> np.ndarray:
+    return _joined(part, [verdict.labels for verdict in labeller.verdicts(number, part, [])])
 
 
-def _extras_of_part(labeller: Labeller, like: np.ndarray, part: Part) -> np.ndarray:
-    blocks = [np.column_stack([*one.extras.values()]) for one in labeller.verdicts(part, [])]
+def _extras_of_part(labeller: Labeller, like: np.ndarray, number: int, part: Part) -> np.ndarray:
+    verdicts = labeller.verdicts(number, part, [])
+    blocks = [np.column_stack([*one.extras.values()]) for one in verdicts]
     return _joined(part, blocks).reshape(-1, *like.shape[1:]).astype(like.dtype, copy=False)
 
 
-def _function_of_part(reader: Reader, function: Callable, part: Part) -> np.ndarray:
+def _function_of_part(reader: Reader, function: Callable, number: int, part: Part) -> np.ndarray:
     return _joined(part, [function(batch.points) for batch in reader.batches(part)])
 
 

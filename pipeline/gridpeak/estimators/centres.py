@@ -15,6 +15,7 @@ from ..model import Model, public
 from ..options import Options
 from ..reader import Reader
 from ..source import Part
+from ..steps.label import Labeller
 from .base import Clusterer, check_all_placed
 from .rows import DaskRows, Rows, array_reader
 
@@ -67,9 +68,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self._n_features_out = self.n_clusters_
         self.inertia_ = float(model.clusters.weight @ model.clusters.spread)
 
-    def _label_fitted_rows(self, rows: Rows, sample_weight: Any) -> None:
+    def _label_fitted_rows(self, rows: Rows, sample_weight: Any, labeller: Labeller | None) -> None:
         if isinstance(rows, DaskRows):
-            super()._label_fitted_rows(rows, sample_weight)
+            super()._label_fitted_rows(rows, sample_weight, labeller)
         else:
             labels, self.inertia_ = self._assign(rows, sample_weight, keep_labels=True)
             self.labels_ = public(self.model_.ids, np.concatenate(labels))

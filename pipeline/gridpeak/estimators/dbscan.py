@@ -73,13 +73,14 @@ class DBSCAN(Clusterer):
         home = self.workdir or (tempfile.gettempdir() if lazy else "memory://")
         self._cores, scratch = _Folder.new(home, temporary=not self.workdir), _Folder.new(home)
         folders = {"cores": self._cores.location, "scratch": scratch.location}
-        fit = fit_dbscan(rows.source(sample_weight), reader, options, rows.runner, **folders)
-        self._adopt(renamed(fit.model, named))
+        source = rows.source(sample_weight)
+        model, labeller = fit_dbscan(source, reader, options, rows.runner, **folders)
+        self._adopt(renamed(model, named))
         if lazy:
             self.labels_ = self._labels(rows)
             return self
-        work = partial(_labels_and_cores, replace(fit.labeller, add=["core"]))
-        self.labels_, core = rows.runner.fold("label", work, fit.source.parts, np.hstack)
+        work = partial(_labels_and_cores, replace(labeller, add=["core"]))
+        self.labels_, core = rows.runner.fold("label", work, source.parts, np.hstack)
         check_all_placed(len(core), len(rows.values))
         self.core_sample_indices_ = np.flatnonzero(core)
         return self
@@ -122,9 +123,9 @@ class _CoreLabeller:
     def __init__(self, model: Model, cores: _Folder) -> None:
         self.model, self.cores = model, cores
 
-    def verdicts(self, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
+    def verdicts(self, number: int, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
         reader = array_reader(self.model.digest.reader)
-        return self.model.labeller(reader, (), self.cores.location).verdicts(part, carry)
+        return self.model.labeller(reader, (), self.cores.location).verdicts(number, part, carry)
 
 
 def _unpack(files: dict[str, bytes]) -> _Folder:
@@ -134,7 +135,8 @@ def _unpack(files: dict[str, bytes]) -> _Folder:
 
 
 def _labels_and_cores(labeller: Labeller, number: int, part: Part) -> np.ndarray:
-    return np.hstack([[one.labels, one.extras["core"]] for one in labeller.verdicts(part, [])])
+    verdicts = labeller.verdicts(number, part, [])
+    return np.hstack([[one.labels, one.extras["core"]] for one in verdicts])
 
 
 def _read(folder: Location) -> dict[str, bytes]:

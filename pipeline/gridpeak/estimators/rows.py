@@ -1,9 +1,10 @@
 """Arrays and Dask collections as sources of parts, and results shaped like them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import dask
 import numpy as np
@@ -15,11 +16,12 @@ from gridpeak_algorithms.errors import InputError
 from ..reader import Reader
 from ..runner import Runner, ThreadRunner
 from ..source import Block, Part, Source, block_rows, part_rows
+from ..storage.location import Location
 
 POINTS, WEIGHT, POSITION = "points", "weight", "position"
 FLOATS = [np.float64, np.float32]
 
-RowFunction = Callable[[Part], np.ndarray]
+RowFunction = Callable[[int, Part], np.ndarray]  # of a part's number and the part
 
 
 class ArrayPart:
@@ -67,6 +69,15 @@ class MemoryRows:
     def runner(self) -> Runner:
         return ThreadRunner()
 
+    @contextmanager
+    def scratch(self) -> Iterator[Location]:
+        """A folder that a fit shares with the labelling that follows it."""
+        folder = Location.of(f"memory://gridpeak-{uuid4().hex}")
+        try:
+            yield folder
+        finally:
+            folder.remove()
+
     def source(self, weights: Any = None, *, positions: bool = False) -> Source:
         n = len(self.values)
         if weights is not None:
@@ -82,8 +93,7 @@ class MemoryRows:
 
     def map(self, function: RowFunction, like: np.ndarray, *, positions: bool) -> np.ndarray:
         """`function` of each part, joined."""
-        work = partial(_on_part, function)
-        return self.runner.fold("predict", work, self.source().parts, np.concatenate)
+        return self.runner.fold("predict", function, self.source().parts, np.concatenate)
 
     @property
     def _slices(self) -> list[slice]:
@@ -109,6 +119,10 @@ class DaskRows:
     @property
     def runner(self) -> Runner:
         return Runner()
+
+    def scratch(self) -> AbstractContextManager[None]:
+        """None: labels are lazy, and workers need share no folder."""
+        return nullcontext()
 
     def source(self, weights: Any = None, *, positions: bool = False) -> Source:
         """Row positions need the length of every chunk, which may cost a pass."""
@@ -168,9 +182,9 @@ class _Mapper:
         self.function, self.like, self.firsts = function, like, firsts
 
     def apply(self, chunk: Any, number: int) -> np.ndarray:
-        return (
-            self.function(_part_of(chunk, None, self.firsts[number])) if len(chunk) else self.like
-        )
+        if not len(chunk):
+            return self.like
+        return self.function(number, _part_of(chunk, None, self.firsts[number]))
 
 
 def _chunks(collection: Any) -> list[Any]:
@@ -180,10 +194,6 @@ def _chunks(collection: Any) -> list[Any]:
 
 def _part_of(chunk: Any, weights: Any, first: int) -> ArrayPart:
     return ArrayPart(check_array(chunk, dtype=FLOATS, ensure_min_samples=0), weights, first)
-
-
-def _on_part(function: RowFunction, number: int, part: Part) -> np.ndarray:
-    return function(part)
 
 
 def _map_block(block: np.ndarray, mapper: _Mapper, block_id: tuple[int, ...] = (0,)) -> np.ndarray:

@@ -21,6 +21,10 @@ class RowCounts:
     def none(cls, n_features: int) -> Self:
         return cls(0, 0, np.zeros(n_features, np.int64))
 
+    @property
+    def n_valid(self) -> int:
+        return self.n_rows - self.n_invalid
+
     def add(self, batch: Batch) -> None:
         self.n_rows += len(batch.block.table)
         self.n_invalid += len(batch.block.table) - len(batch.points)

@@ -42,7 +42,7 @@ class Labeller(Protocol):
     def n_ids(self) -> int:
         """One more than the largest cluster id."""
 
-    def verdicts(self, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
+    def verdicts(self, number: int, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
         """Every batch of the part, in order, with the `carry` columns in its block."""
 
 
@@ -79,8 +79,9 @@ class LabelPass:
         contingency: Counter[tuple[int | str, int]] = Counter()
         ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype))
-        with LabelWriter(to.folder, number) if to else nullcontext() as writer:
-            for verdict in self.labeller.verdicts(part, [*(to.carry if to else ()), self.truth]):
+        carry = [*(to.carry if to else ()), self.truth]
+        with LabelWriter(to.folder, number, to.label_column) if to else nullcontext() as writer:
+            for verdict in self.labeller.verdicts(number, part, carry):
                 batch, labels, _ = verdict
                 counts.add(batch)
                 if self.tally:

@@ -20,8 +20,8 @@ class LabelWriter:
     may run twice, even at the same time.
     """
 
-    def __init__(self, location: Location, number: int) -> None:
-        self.location, self.number = location, number
+    def __init__(self, location: Location, number: int, label_column: str = "cluster") -> None:
+        self.location, self.number, self.label_column = location, number, label_column
         # Drafts lie beside the labels, so that those of a killed task are never committed.
         drafts = location.parent.path if location.is_local else tempfile.gettempdir()
         self._draft = Path(drafts, f".gridpeak-{uuid4().hex}.tmp")
@@ -39,7 +39,8 @@ class LabelWriter:
                 self._publish()
             if self._writer is None:
                 self._draft.parent.mkdir(parents=True, exist_ok=True)
-                self._writer = pq.ParquetWriter(self._draft, table.schema, **_settings(table))
+                settings = _settings(table, self.label_column)
+                self._writer = pq.ParquetWriter(self._draft, table.schema, **settings)
                 self._folder = folder
             self._writer.write_batch(table)
 
@@ -67,12 +68,15 @@ class LabelWriter:
         self._writer, self._n_files = None, self._n_files + 1
 
 
-def _settings(table: pa.RecordBatch) -> dict[str, Any]:
+def _settings(table: pa.RecordBatch, label_column: str) -> dict[str, Any]:
     """For each column, the cheapest encoding that keeps it small, judged by the first block."""
-    dictionary, encodings, codecs = [], {}, {}
+    encodings: dict[str, str] = {}
+    dictionary, codecs = [], {}
     for field, values in zip(table.schema, table.columns, strict=True):
         kind, codecs[field.name] = field.type, "snappy"
-        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)) or _repeats(values):
+        if field.name == label_column and encodings:  # Quicker, and readers need deltas anyway.
+            encodings[field.name] = "DELTA_BINARY_PACKED"
+        elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)) or _repeats(values):
             dictionary.append(field.name)
         elif pa.types.is_integer(kind):
             encodings[field.name], codecs[field.name] = "DELTA_BINARY_PACKED", "none"
