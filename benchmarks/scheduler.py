@@ -18,6 +18,7 @@ from gridpeak.options import Options
 from gridpeak.runner import ThreadRunner
 from gridpeak.steps.label import LabelPass
 from gridpeak.storage.inputs import open_input
+from gridpeak.storage.location import Location
 from race import HERE
 from workloads import generate
 
@@ -34,8 +35,10 @@ class Weighing(ThreadRunner):
 def weigh(source):
     print("| Step | To each worker | To each task | From each task |\n|---|---|---|---|")
     options, runner = Options(truth="truth"), Weighing()
-    _, labeller = fit_model(source, choose_reader(source, options), options, runner)
-    LabelPass(labeller).run(source, runner)
+    with tempfile.TemporaryDirectory() as folder:
+        reader, scratch = choose_reader(source, options), Location.of(folder)
+        _, labeller = fit_model(source, reader, options, runner, scratch=scratch)
+        LabelPass(labeller, tally=False).run(source, runner)
 
 
 def schedule(part, n_parts):

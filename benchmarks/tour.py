@@ -1,5 +1,6 @@
 """Time every algorithm, command and estimator, beside K-means or scikit-learn in the same run."""
 
+import json
 import shutil
 import statistics
 import sys
@@ -11,8 +12,9 @@ import click
 import numpy as np
 import pyarrow.parquet as pq
 
+import gridpeak
 from race import HERE, WORKLOADS, measure
-from workloads import draw, generate
+from workloads import draw, gaussians, generate
 
 GRIDPEAK = Path(sys.executable).with_name("gridpeak")
 WITH_K = ["kmeans", "gsdpc", "gmm", "fcm", "spectral", "hierarchical", "dpc", "gsdpc-paper"]
@@ -91,12 +93,39 @@ def commands(work):
 
 
 @main.command()
+@click.pass_obj
+def workers(work):
+    """One and two worker processes on shapes 200M, in turns. The median of three runs counts."""
+    from gridpeak.deploy.spec import ClusterSpec
+
+    source, out = generate("shapes", 200_000_000, work), work / "output"
+    file = HERE.parent / "cluster_configs/local-processes.yaml"
+    options = {"features": "x0,x1", "keep": "id", "report": False, "quiet": True, "overwrite": True}
+    flags = *features_of(source), "--keep", "id", "--no-report", "--cluster-config", str(file)
+
+    def seconds(n):
+        whole = cli("run", source, out, *flags, "--workers", n)[0]
+        steps = json.loads((out / "summary.json").read_text())["timings"]
+        with ClusterSpec.read(str(file), n).client() as client, client.as_current():
+            gridpeak.run(generate("shapes", 1_000_000, work), out, **options)
+            start = time.perf_counter()
+            gridpeak.run(source, out, **options)
+            warm = time.perf_counter() - start
+        return whole, steps["survey"] + steps["summarise"] + steps["label"], warm
+
+    cli("run", source, out, *flags)  # warms the page cache
+    one, two = np.median([[seconds(1), seconds(2)] for _ in range(3)], axis=0)
+    names = "The command, which starts the cluster", "Its passes", "`gridpeak.run`, warm cluster"
+    for name, slow, quick in zip(names, one, two, strict=True):
+        print(f"| {name} | {slow:.2f} | {quick:.2f} | {slow / quick:.2f} |")
+
+
+@main.command()
 def estimators():
-    """KMeans and GaussianMixture on blobs in memory, warm, beside scikit-learn's defaults."""
+    """KMeans and GaussianMixture in memory, warm, beside scikit-learn's and faiss's defaults."""
+    import faiss
     from sklearn.cluster import KMeans
     from sklearn.mixture import GaussianMixture
-
-    import gridpeak
 
     def timed(name, model, points, quality, repeats=1):
         seconds = []
@@ -117,6 +146,22 @@ def estimators():
     ours, theirs = gridpeak.GaussianMixture(32), GaussianMixture(32, random_state=0)
     timed("`GaussianMixture`", ours, points, lambda model: model.score(points), 3)
     timed("scikit-learn", theirs, points, lambda model: model.score(points))
+
+    class Faiss:
+        def __init__(self, k):
+            self.k = k
+
+        def fit_predict(self, points):
+            model = faiss.Kmeans(points.shape[1], self.k, min_points_per_centroid=1)
+            model.train(points)
+            squares, self.labels_ = model.index.search(points, 1)
+            self.inertia_ = squares.sum(dtype=float)
+
+    for n, d, k in (10**6, 2, 1000), (10**6, 64, 100), (10**5, 768, 100), (50_000, 768, 1000):
+        rng, span = np.random.default_rng(1), 40 if d == 2 else 2
+        points = gaussians(n, rng, k=100, d=d, span=span, seed=0, dtype=np.float32)[0]
+        timed(f"`KMeans({k})`, {d}-D", gridpeak.KMeans(k), points, inertia, 3)
+        timed("faiss", Faiss(k), points, inertia, 3)
 
 
 if __name__ == "__main__":
