@@ -13,6 +13,10 @@ kwargs:
 config:
   distributed.scheduler.http.routes: []
   distributed.worker.http.routes: []
+  # With no dashboard to show them, these measurements would only take time from the workers.
+  distributed.admin.system-monitor.gil.enabled: false
+  distributed.admin.tick.interval: 1s
+  distributed.worker.profile.enabled: false
   # With Dask's default, the C library returns every batch's memory and must fetch it again.
   distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_: 134217728
   distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_: 33554432
