@@ -26,7 +26,7 @@ FILE_ROWS = 10_000  # Twelve such files exceed the sample, so that the job needs
 @pytest.fixture(scope="module", autouse=True)
 def many_parts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gridpeak.storage.inputs.part_rows", lambda _: FILE_ROWS)
+        patch.setattr("gridpeak.storage.inputs.part_rows", lambda *_: FILE_ROWS)
         yield
 
 

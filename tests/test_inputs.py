@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from gridpeak.source import part_rows
 from gridpeak.storage.inputs import open_input, require_columns, require_numbers
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
@@ -311,3 +312,17 @@ with output.Output({str(tmp_path / "out")!r}) as out:
 assert not {{"pandas", "duckdb", "pyarrow.dataset"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "row_bytes", "n_parts"),
+    [
+        (200_000, 30, 1),
+        (20_000_000, 30, 24),
+        (10**10, 30, 2000),
+        (250_000, 3000, 3),
+        (100_000_000, 3000, 150),
+    ],
+)
+def test_wide_rows_are_cut_into_parts_by_their_bytes(n_rows, row_bytes, n_parts):
+    assert round(n_rows / part_rows(n_rows, n_rows * row_bytes)) == n_parts

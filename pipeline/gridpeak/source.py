@@ -38,6 +38,11 @@ def block_rows(bytes_per_row: float) -> int:
     return int(min(max(10_000_000 // max(bytes_per_row, 1), 64), 125_000))
 
 
-def part_rows(n_rows: int) -> int:
-    """The rows to aim for in a part. The workers have no say, so their number changes no sum."""
-    return min(max(n_rows // USUAL_PARTS, 250_000), 5_000_000)
+def part_rows(n_rows: int, n_bytes: int) -> int:
+    """The rows to aim for in a part: 250,000 to 5M, or for wide rows 0.25 to 2 GB.
+
+    The workers have no say, so their number changes no sum.
+    """
+    per_gigabyte = 10**9 * n_rows // max(n_bytes, 1)
+    least, most = min(250_000, per_gigabyte // 4), min(5_000_000, 2 * per_gigabyte)
+    return max(min(n_rows // USUAL_PARTS, most), least, 1)

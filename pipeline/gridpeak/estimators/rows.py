@@ -98,7 +98,7 @@ class MemoryRows:
     @property
     def _slices(self) -> list[slice]:
         n = len(self.values)
-        step = part_rows(n)
+        step = part_rows(n, 4 * self.values.size)
         return [slice(start, start + step) for start in range(0, n, step)]
 
 

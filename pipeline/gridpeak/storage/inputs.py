@@ -116,7 +116,8 @@ def _source(
     for one in conditions:
         one.check(schema)
     pieces = [piece for _, one in found for piece in one.pieces if piece.n_rows]
-    parts = [FilePart(run, schema, tuple(keys.names), conditions) for run in _cut(pieces)]
+    runs = _cut(pieces, sum(file.size for file, _ in found))
+    parts = [FilePart(run, schema, tuple(keys.names), conditions) for run in runs]
     n_rows = sum(piece.n_rows for piece in pieces)
     source = FileSource(parts, schema, n_rows, tuple(keys.names), stamps, lacking, doubts)
     require_columns(source, [one.column for one in conditions])
@@ -133,11 +134,11 @@ def _is_only_folder(key: pa.Field, found: Sequence[tuple[DataFile, Contents]]) -
     )
 
 
-def _cut(pieces: Sequence[Any]) -> list[list[Any]]:
+def _cut(pieces: Sequence[Any], n_bytes: int) -> list[list[Any]]:
     """Runs of consecutive pieces that take about the same work."""
     costs = [max(piece.n_rows, _PIECE_COST) for piece in pieces]
     total, done = sum(costs), 0
-    n_parts = max(round(total / part_rows(total)), 1)
+    n_parts = max(round(total / part_rows(total, n_bytes)), 1)
     runs: dict[int, list[Any]] = {}
     for piece, cost in zip(pieces, costs, strict=True):
         runs.setdefault((done + cost // 2) * n_parts // total, []).append(piece)
