@@ -3,12 +3,14 @@ import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, load_wine
 
+import gridpeak
 from arrays import blobs
 from gridpeak_algorithms import fcm, gmm, kmeans
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.lloyd import hartigan, lloyd
 from gridpeak_algorithms.nearest import nearest
+from workloads import draw
 
 
 def test_one_lloyd_step_matches_the_worked_example():
@@ -29,6 +31,17 @@ def test_inertia_matches_ten_starts_of_scikit_learn(load, k):
     centres = kmeans.fit(Cells.of_points(points), k=k).rule.centres
     reference = KMeans(k, n_init=10, random_state=0).fit(points).inertia_
     assert nearest(points, centres)[1].sum() <= reference * 1.001
+
+
+def test_no_seed_ends_a_percent_above_the_planted_inertia():
+    points, truth = draw("blobs", 1_000_000)
+    groups = [points[truth == label] for label in range(32)]
+    planted = sum(((group - group.mean(axis=0)) ** 2).sum() for group in groups)
+    fitted = gridpeak.KMeans(32, random_state=0).fit(points)
+    assert fitted.inertia_ <= 1.01 * planted
+    cells = fitted.model_.digest.atlas.cells
+    found = [kmeans.search(cells.mean, cells.weight, 32, seed).inertia for seed in range(60)]
+    assert np.ptp(found) <= 0.005 * planted
 
 
 def test_given_centres_lead_where_they_lead_scikit_learn():

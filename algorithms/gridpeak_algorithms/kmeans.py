@@ -16,6 +16,7 @@ _BATCH = 1024
 _SMALL = 2**19  # points x centres x (d + 2), up to which several starts are tried
 _STARTS = 12
 _SEEDING_WORK, _RESCUE_WORK = 2**30, 2**31  # in points x centres x d, times trials or rounds
+_PATIENCE = 10  # further rescue rounds, without which a search now and then rests 1% too high
 _ROUGH = 1e-4  # relative gain in inertia below which the search moves on
 
 
@@ -75,7 +76,9 @@ def start(
     return find(column_major(basis.mean), basis.weight, k, seed).centres, rows, {}
 
 
-def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:
+def search(
+    points: np.ndarray, weights: np.ndarray, k: int, seed: int, patience: int = _PATIENCE
+) -> Solution:
     """A good K-means solution for (m, d) weighted points."""
     rng = np.random.default_rng(seed)
     # Seeding is serial, so a large problem gets fewer trials, and then fewer points to pick from.
@@ -85,15 +88,20 @@ def search(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Soluti
     centres = seed_centres(points[some], weights[some], k, rng, trials)
     if len(points) > 2 * _BATCH:
         centres = _mini_batch(points, weights, centres, rng)
-    return rescue(points, weights, lloyd(points, weights, centres, 50, _ROUGH), rng)
+    return rescue(points, weights, lloyd(points, weights, centres, 50, _ROUGH), rng, patience)
 
 
 def rescue(
-    points: np.ndarray, weights: np.ndarray, best: Solution, rng: np.random.Generator
+    points: np.ndarray,
+    weights: np.ndarray,
+    best: Solution,
+    rng: np.random.Generator,
+    patience: int = 0,
 ) -> Solution:
     """Add centres where the error is largest, then merge as many where it costs least.
 
-    After Fritzke's breathing K-means. The number moved falls whenever a round gains nothing.
+    This follows Fritzke's breathing K-means. After `patience` rounds that gain nothing, each
+    further one lowers the number moved.
     """
     k = len(best.centres)
     depth = min(max(5, k // 8), k, len(points) - k) if k > 1 else 0
@@ -102,7 +110,7 @@ def rescue(
         grown = lloyd(points, weights, _split(points, weights, best, depth, rng), 10, 10 * _ROUGH)
         mass = np.bincount(grown.labels, weights, len(grown.centres))
         trial = lloyd(points, weights, _merge(grown.centres, mass, k), 20, _ROUGH)
-        if trial.inertia >= best.inertia * (1 - _ROUGH):
+        if trial.inertia >= best.inertia * (1 - _ROUGH) and (patience := patience - 1) < 0:
             depth = depth - 1 if depth <= 5 else depth // 2
         best = min(best, trial, key=lambda solution: solution.inertia)
     return best

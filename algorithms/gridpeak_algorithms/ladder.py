@@ -12,6 +12,7 @@ from .layout import column_major
 from .lloyd import Solution, assign
 
 _SEARCHED = 1024  # cells, for the usual range of k
+_PATIENCE = 2  # less than a single fit has, as each k pays for it
 
 
 def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> Iterator[Clustering]:
@@ -32,7 +33,7 @@ def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> It
     for k in ks:
         init = None
         if level is not cells:  # `fit` would take the level for small data, and start many times.
-            init = kmeans.search(column_major(level.mean), level.weight, k, seed).centres
+            init = kmeans.search(column_major(level.mean), level.weight, k, seed, _PATIENCE).centres
         last, best = best, solve(k, init)
         if last is not None and best.inertia > last.inertia:
             worst = np.argsort(-rows.weight * last.squares)[: k - len(last.centres)]
