@@ -99,6 +99,7 @@ def spark(source, target, k):
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": "8g",
         "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
     }
     session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
     assembler = VectorAssembler(inputCols=features(source), outputCol="features")
