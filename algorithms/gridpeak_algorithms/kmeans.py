@@ -88,6 +88,7 @@ def search(
     centres = seed_centres(points[some], weights[some], k, rng, trials)
     if len(points) > 2 * _BATCH:
         centres = _mini_batch(points, weights, centres, rng)
+    patience = min(patience, 1000 // k)  # Among many centres, a misplaced one costs little.
     return rescue(points, weights, lloyd(points, weights, centres, 50, _ROUGH), rng, patience)
 
 
