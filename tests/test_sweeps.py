@@ -48,7 +48,7 @@ def test_rows_are_read_no_more_often_than_by_one_fit(tmp_path, monkeypatch, comm
 
 
 def test_inertia_never_rises_even_when_the_search_is_poor(monkeypatch):
-    def crowded(points, weights, k, seed):
+    def crowded(points, weights, k, seed, patience=0):
         return Solution(points[np.argsort(points[:, 0] * (-1) ** k)[:k]], None, None, 0)
 
     monkeypatch.setattr(kmeans, "search", crowded)
