@@ -37,6 +37,11 @@ def row_labels(atlas, clustering, points):
     return clustering.labels[atlas.locate(points)[0]]
 
 
+def planted_inertia(points, truth):
+    groups = (points[truth == label].astype(float) for label in np.unique(truth))
+    return sum(group.var(axis=0).sum() * len(group) for group in groups)
+
+
 def blobs(n, centres=((0, 0), (12, 0), (0, 12)), seed=0):
     """Unit Gaussians of equal size, and their labels."""
     truth = np.arange(n) % len(centres)

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score as ari
 
 import gridpeak
-from arrays import blobs
+from arrays import blobs, planted_inertia
 from gridpeak.storage.parts import FilePart
 from gridpeak_algorithms.registry import ALGORITHMS
 from tables import labels_in, read, run, write
@@ -120,9 +120,7 @@ def test_each_algorithm_finds_blobs_and_predict_repeats_it(tmp_path, algorithm):
 def test_kmeans_reaches_the_planted_inertia(tmp_path, name, k):
     points, truth = draw(name, 200_000, seed=5)
     result, _ = run(write(tmp_path / "in", points), tmp_path / "out", algorithm="kmeans", k=k)
-    groups = (points[truth == label].astype(float) for label in np.unique(truth))
-    planted = sum(group.var(axis=0).sum() * len(group) for group in groups)
-    assert result.summary["scores"]["inertia"] <= 1.01 * planted
+    assert result.summary["scores"]["inertia"] <= 1.01 * planted_inertia(points, truth)
 
 
 def test_kmeans_sees_a_heavy_point_that_the_sample_missed(tmp_path):

@@ -4,7 +4,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, load_wine
 
 import gridpeak
-from arrays import blobs
+from arrays import blobs, planted_inertia
 from gridpeak_algorithms import fcm, gmm, kmeans
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
@@ -35,8 +35,7 @@ def test_inertia_matches_ten_starts_of_scikit_learn(load, k):
 
 def test_no_seed_ends_a_percent_above_the_planted_inertia():
     points, truth = draw("blobs", 1_000_000)
-    groups = [points[truth == label] for label in range(32)]
-    planted = sum(((group - group.mean(axis=0)) ** 2).sum() for group in groups)
+    planted = planted_inertia(points, truth)
     fitted = gridpeak.KMeans(32, random_state=0).fit(points)
     assert fitted.inertia_ <= 1.01 * planted
     cells = fitted.model_.digest.atlas.cells
