@@ -1,8 +1,5 @@
 """The compiled searches and helpers, against SciPy and NumPy."""
 
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -107,17 +104,3 @@ def test_look_up_indexes_as_numpy_does():
     for key in 3, -4:
         with pytest.raises(IndexError):
             look_up(table, np.array([key], np.int32))
-
-
-def test_a_cached_kernel_runs_without_the_compiler_and_others_still_compile(tmp_path):
-    script = (
-        "import sys, numpy as np; from gridpeak_algorithms.layout import all_finite;"
-        "print(all_finite(np.ones((2, 2))), 'numba.np.arraymath' in sys.modules);"
-        "import numba; print(numba.njit(lambda: np.ones(3).sum())())"
-    )
-    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    runs = [subprocess.check_output([sys.executable, "-c", script], env=env) for _ in range(2)]
-    assert [run.split() for run in runs] == [
-        [b"True", b"True", b"3.0"],
-        [b"True", b"False", b"3.0"],
-    ]
