@@ -1,15 +1,28 @@
 """Small helpers that write inputs and outputs and read them back."""
 
+import tempfile
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gridpeak.storage import commit
-from gridpeak.storage.labels import LabelWriter
+from gridpeak.storage import inputs, manifest
+from gridpeak.storage.labels import Destination, LabelWriter
+from gridpeak.storage.location import Location
+from gridpeak.storage.metadata import Metadata
 from gridpeak.storage.output import Output
+
+RUN = "0" * 16
+_SCRATCH = tempfile.TemporaryDirectory()
+
+
+def open_input(paths, **options):
+    scratch = Location.of(tempfile.mkdtemp(dir=_SCRATCH.name))
+    return inputs.open_input(paths, scratch, **options)
 
 
 def put(path, row_group_size=None, **columns):
-    path.parent.mkdir(parents=True, exist_ok=True)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(columns), path, row_group_size=row_group_size)
     return path
 
@@ -23,17 +36,22 @@ def copy(source, labels):
     """Write a source's rows as the label step does."""
     names = [name for name in source.schema.names if name not in source.partition_keys]
     for number, part in enumerate(source.parts):
-        with LabelWriter(labels, number) as writer:
+        with LabelWriter(Destination(labels, RUN, names, source.metadata), number) as writer:
             for block in part.blocks(names):
                 writer.write(block.table, block.folder)
 
 
+def label_writer(folder, number, **types):
+    metadata = Metadata(pa.schema(types))
+    return LabelWriter(Destination(folder, RUN, list(types), metadata), number)
+
+
 def stage(output, version, n_parts=2):
     for number in range(n_parts):
-        with LabelWriter(output.staging / "labels", number) as writer:
+        with label_writer(output.staging / "labels", number, version="string") as writer:
             writer.write(pa.record_batch({"version": [version]}), f"day={number}")
     for name in ("model.gridpeak", "summary.json"):
-        commit.write(output.staging / name, version)
+        (output.staging / name).write(version.encode())
 
 
 def publish(target, version, n_parts=2, **options):
@@ -50,6 +68,9 @@ def recover(target, storage_options=None):
 
 
 def content(location, hidden=False):
-    """The bytes of each file in an output."""
+    """The bytes of each file in an output; for `_SUCCESS`, its list."""
     names = [name for name in location.files() if hidden or not name.startswith(".")]
-    return {name: location.fs.cat_file((location / name).path) for name in names}
+    found = {name: (location / name).read() for name in names}
+    if listed := manifest.listed(found.get("_SUCCESS")):
+        found["_SUCCESS"] = str(listed).encode()
+    return found

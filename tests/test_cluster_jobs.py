@@ -1,6 +1,7 @@
 """The whole job on real clusters, calm and with faults."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -59,7 +60,8 @@ def run(rows, output, **options):
     """The names of the output's files, and its ids and labels."""
     gridpeak.run(rows, output, **OPTIONS, **options)
     table = pq.read_table(Path(output, "labels"), columns=["id", "cluster"])
-    return sorted(content(Path(output))), table.to_pydict()
+    names = [re.sub("-[0-9a-f]{16}", "", str(name)) for name in content(Path(output))]
+    return sorted(names), table.to_pydict()
 
 
 def content(folder):

@@ -89,7 +89,7 @@ def test_update_counts_no_file_twice_and_refuses_a_rewritten_one(tmp_path):
     for _ in range(2):
         result = gridpeak.update(output, source, output, overwrite=True, **QUIET)
         assert result.model.digest.atlas.cells.count.sum() == 390
-        assert len(labels_in(output)) == 90
+        assert len(labels_in(output)) == 390
     write(source, blobs(91)[0], name="today")
     with pytest.raises(gridpeak.InputError, match=r"today.*rewritten"):
         gridpeak.update(output, source, output, overwrite=True, **QUIET)

@@ -3,6 +3,7 @@ import decimal
 import pickle
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridpeak.source import part_rows
-from gridpeak.storage.inputs import open_input, require_columns, require_numbers
+from gridpeak.storage.inputs import require_columns, require_numbers
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
-from lake import copy, put, read
+from lake import copy, open_input, put, read
 
 
 @pytest.fixture
@@ -117,13 +118,6 @@ def test_empty_files_add_nothing_and_alone_are_an_error(tmp_path):
 def test_an_input_without_files_is_refused(tmp_path, name):
     with pytest.raises(InputError, match="check the path"):
         open_input([tmp_path / name])
-
-
-def test_a_delta_table_is_refused(days):
-    (days / "_delta_log").mkdir()
-    (days / "_delta_log/000.json").write_text("{}")
-    with pytest.raises(InputError, match="Delta"):
-        open_input([days])
 
 
 def test_partition_folders_are_columns_and_come_out_as_spelled(tmp_path):
@@ -303,13 +297,14 @@ def test_local_parquet_needs_no_heavy_import(days, tmp_path):
     script = f"""
 import sys
 from gridpeak.storage import inputs, labels, output
-source = inputs.open_input([{str(days)!r}], filter=["x>10", "date<2026-01-03"])
 with output.Output({str(tmp_path / "out")!r}) as out:
-    with labels.LabelWriter(out.staging / "labels", 0) as writer:
+    source = inputs.open_input([{str(days)!r}], out.scratch, filter=["x>10", "date<2026-01-03"])
+    to = labels.Destination(out.staging / "labels", out.run, ["x"], source.metadata)
+    with labels.LabelWriter(to, 0) as writer:
         for block in source.parts[0].blocks(["x", "date"]):
-            writer.write(*block)
+            writer.write(block.table.select(["x"]), block.folder)
     out.commit()
-assert not {{"pandas", "duckdb", "pyarrow.dataset"}} & set(sys.modules)
+assert not {{"pandas", "pyarrow.dataset"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -326,3 +321,100 @@ assert not {{"pandas", "duckdb", "pyarrow.dataset"}} & set(sys.modules)
 )
 def test_wide_rows_are_cut_into_parts_by_their_bytes(n_rows, row_bytes, n_parts):
     assert round(n_rows / part_rows(n_rows, n_rows * row_bytes)) == n_parts
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["._COPYING_", ".tmp", ".part", ".crdownload", ".inprogress.3f2a", "_.gstmp", ".6Df3aB1c", "~"],
+)
+def test_a_file_that_is_still_being_copied_is_skipped(tmp_path, ending):
+    put(tmp_path / "a.parquet", x=[1])
+    put(tmp_path / "b.parquet.gzip", x=[2])
+    put(tmp_path / f"c.parquet{ending}", x=[99])
+    assert xs(tmp_path) == xs(tmp_path / "*") == [1, 2]
+
+
+def test_a_broken_link_is_an_error(days):
+    (days / "lost.parquet").symlink_to(days / "nowhere")
+    with pytest.raises(InputError, match=r"lost\.parquet"):
+        open_input([days])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [("*", [1, 2, 3]), ("*/*.parquet", [2]), ("**/c.parquet", [3]), ("d/?", [3]), ("[a]*", [1])],
+)
+def test_a_glob_takes_the_files_and_folders_that_match(tmp_path, pattern, expected):
+    for x, name in enumerate(["a", "d/b", "d/e/c"], 1):
+        put(tmp_path / f"{name}.parquet", x=[x])
+    assert xs(tmp_path / pattern) == expected
+
+
+def test_one_name_in_two_archives_is_two_files(tmp_path):
+    for x in (1, 2):
+        with zipfile.ZipFile(tmp_path / f"{x}.zip", "w") as archive:
+            archive.write(put(tmp_path / "rows.parquet", x=[x]), "rows.parquet")
+    assert xs(*(f"zip://rows.parquet::{tmp_path}/{x}.zip" for x in (1, 2, 1))) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("values", "condition", "expected"),
+    [
+        (["2026-01-02 00%3A00%3A00.000000", "2026-01-02 05%3A00%3A00.0"], "<=2026-01-02", [0]),
+        (["2026-01-02", "2026-01-02T05:00"], "=2026-01-02 05:00:00", [1]),
+        (["2026-01-02 00:30:00+0100", "2026-07-02 00:30:00+0200"], ">=2026-01-02", [0, 1]),
+        (["2026-01-02 00:30:00+01", "2026-01-02 00:30:00Z"], ">=2026-01-02T00:00Z", [1]),
+        (["2026-01-01", "2026-01-02"], "<2026-01-01 12:00", [0]),
+        (["2026-01-01", "2026-01-02", "unknown"], "=2026-01-02T00", [1]),
+        (["True", "false", "true"], "=true", [0, 2]),
+        (["True", "False"], "!=TRUE", [1]),
+        (["9", "09", "10"], "<10", [0, 1]),
+    ],
+)
+def test_keys_are_compared_by_what_they_mean(tmp_path, values, condition, expected):
+    for x, value in enumerate(values):
+        put(tmp_path / f"key={value}/a.parquet", x=[x])
+    assert sorted(xs(tmp_path, filter=[f"key{condition}"])) == expected
+
+
+def test_times_in_a_text_column_are_compared_as_times(tmp_path):
+    path = put(tmp_path / "a.parquet", x=[1, 2, 3], at=["2026-01-02 00:00", "2026-01-02T05", None])
+    assert xs(path, filter=["at<=2026-01-02"]) == [1]
+
+
+@pytest.mark.parametrize("year", [1, 9999])
+def test_int96_times_of_any_writer_keep_their_year(tmp_path, year):
+    times = {"a": dt.datetime(2026, 1, 1), "b": dt.datetime(year, 12, 31)}
+    (tmp_path / "in").mkdir()
+    for name, time in times.items():
+        table = pa.table({"within": [{"at": [time]}]})
+        options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+        pq.write_table(table, tmp_path / f"in/{name}.parquet", **options)
+    written = pq.read_table(round_trip(tmp_path / "in", tmp_path))["within"].to_pylist()
+    assert written == [{"at": [time]} for time in times.values()]
+
+
+def test_int96_times_keep_their_nanoseconds(tmp_path):
+    table = pa.table({"at": pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, tmp_path / "a.parquet", **options)
+    assert pq.read_table(round_trip(tmp_path / "a.parquet", tmp_path)) == table
+
+
+@pytest.mark.parametrize("form", ["dictionary", "late", "list", "fixed", "prefixes"])
+def test_blocks_of_repeated_long_values_are_bounded_by_their_decoded_bytes(tmp_path, form):
+    n, long = 6000, b"ab" * 10_000
+    entries = pa.array(
+        [long, b"short"] if form != "fixed" else [long] * 2,
+        pa.binary(20_000 if form == "fixed" else -1),
+    )
+    values = entries.take((np.arange(n) < n // 2) * (form == "late") * 1)
+    if form == "list":
+        values = pa.ListArray.from_arrays(np.arange(0, n + 1, 10, dtype="int32"), values)
+    prefixes = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    options = prefixes if form == "prefixes" else {}
+    pq.write_table(pa.table({"doc": values}), tmp_path / "a.parquet", **options)
+    [part] = open_input([tmp_path]).parts
+    sizes = [(len(block.table), block.table.nbytes) for block in part.blocks(["doc"])]
+    assert sum(rows for rows, _ in sizes) == len(values)
+    assert max(size for _, size in sizes) < 15e6

@@ -37,16 +37,20 @@ def test_the_file_opens_without_pickle(model):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"format_version": 2}', np.uint8))
+    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"format_version": 3}', np.uint8))
     with pytest.raises(gridpeak.InputError, match="upgrade"):
         gridpeak.load_model(tmp_path / "new.npz")
 
 
-def test_a_file_cannot_name_a_class_of_its_choice(tmp_path):
-    header = {"format_version": 1, "model": {"type": "Location", "fields": {}}}
+@pytest.mark.parametrize("kind", ["Result", "gridpeak.result.Result", "gridpeak.result:Result"])
+def test_a_file_cannot_name_a_class_of_its_choice(tmp_path, monkeypatch, kind):
+    made = []
+    monkeypatch.setattr(gridpeak.Result, "__init__", lambda *_, **fields: made.append(fields))
+    header = {"format_version": 1, "model": {"type": kind, "fields": {"output": "x"}}}
     np.savez(tmp_path / "odd.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
-    with pytest.raises(gridpeak.InputError, match="not a gridpeak model"):
+    with pytest.raises(gridpeak.InputError, match="not a gridpeak model") as caught:
         gridpeak.load_model(tmp_path / "odd.npz")
+    assert made == [] and repr(caught.value.__cause__) == f"KeyError({kind!r})"
 
 
 def test_damage_is_a_clean_error_or_harmless(model, tmp_path):

@@ -12,15 +12,24 @@ from .peaks import NONE, PROMINENT
 _Questions = tuple[np.ndarray, np.ndarray]
 
 
-def suggest(atlas: Atlas, clustering: Clustering, points: np.ndarray, n: int) -> _Questions:
+def suggest(
+    atlas: Atlas,
+    clustering: Clustering,
+    points: np.ndarray,
+    n: int,
+    *,
+    neighbors: int | None = None,
+    seed: int = 0,
+) -> _Questions:
     """At most n pairs (n, 2) of the (s, d) candidate points, and their (n,) falling doubts.
 
     A doubt estimates the share of all rows whose cluster the answer puts right. Most pairs ask
     whether two neighbouring peaks are one cluster; the rest ask about a row on a border.
+    `neighbors` and `seed` are those of the fit.
     """
     if len(atlas.cells) < 2 or len(points) < 2:
         return NONE.reshape(0, 2), np.zeros(0)
-    land = survey_peaks(atlas.cells, None, 0)[0]
+    land = survey_peaks(atlas.cells, neighbors, seed)[0]
     row = np.full(len(land), -1)
     row[atlas.locate(points)[0]] = np.arange(len(points))
     row[clustering.labels == NOISE] = -1

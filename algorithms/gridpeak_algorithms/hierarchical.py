@@ -11,8 +11,12 @@ from .errors import InputError
 from .levels import fringe, level_without
 from .linkage import LINKAGES, cut, dendrogram
 from .nearest import nearest
+from .space import EUCLIDEAN, Space
 
 _LEAVES = 16_384
+_RESOLVED = 0.99  # the share of the weight whose leaves must lie wholly below a cut
+# From these heights up, a cut of the leaves has about as many clusters as SciPy's of the rows.
+_LEAF_WIDTHS = {"single": 1.0, "average": 1.5, "complete": 2.0}
 _WORK = 2**30  # leaves² x (d + 8), where the cells are no single rows anyway
 
 
@@ -23,6 +27,7 @@ def fit(
     linkage: str = "ward",
     distance: float | None = None,
     seed: int = 0,
+    space: Space = EUCLIDEAN,
 ) -> Clustering:
     """Join the cells' means, or those of a coarser level, into a dendrogram and cut it. O(m² d).
 
@@ -31,11 +36,13 @@ def fit(
     """
     _check(cells, k, linkage, distance)
     size = _LEAVES if cells.exact else int(np.sqrt(_WORK / (cells.mean.shape[1] + 8)))
-    leaves, leaf, matrix = _tree(cells, linkage, min(max(size, 4 * (k or 0)), _LEAVES), seed)
+    size = min(max(size, 4 * (k or 0)), _LEAVES)
+    leaves, leaf, matrix = _tree(cells, linkage, size, seed, space)
     if k and k > len(leaves):
         raise InputError(f"k is {k}, but the dendrogram has {len(leaves)} leaves; ask for fewer")
     chosen: dict[str, float] = {}
     if distance is not None:
+        _check_resolved(leaves, linkage, distance, space)
         k = 1 + int(np.count_nonzero(matrix[:, 2] >= distance))
     elif k is None:
         k = _by_gaps(leaves, matrix) if linkage == "single" else _by_groups(leaves, matrix, seed)
@@ -45,10 +52,12 @@ def fit(
 
 
 @lru_cache(maxsize=1)  # A sweep cuts the same tree for each k.
-def _tree(cells: Cells, linkage: str, size: int, seed: int) -> tuple[Cells, np.ndarray, np.ndarray]:
+def _tree(
+    cells: Cells, linkage: str, size: int, seed: int, space: Space
+) -> tuple[Cells, np.ndarray, np.ndarray]:
     """The leaves, the leaf of each cell, and the linkage matrix."""
     leaves, leaf = level_without(cells, fringe(cells), size, seed)
-    return leaves, leaf, dendrogram(leaves.mean, leaves.weight, linkage)
+    return leaves, leaf, dendrogram(leaves.mean, leaves.weight, linkage, space)
 
 
 def _check(cells: Cells, k: int | None, linkage: str, distance: float | None) -> None:
@@ -59,6 +68,29 @@ def _check(cells: Cells, k: int | None, linkage: str, distance: float | None) ->
     if distance is not None and not distance >= 0:
         raise InputError(f"the distance must be 0 or more, not {distance}")
     check_k(k or 1, cells)
+
+
+def _check_resolved(leaves: Cells, linkage: str, distance: float, space: Space) -> None:
+    """Refuse a cut so low that it would run through the leaves, whose rows cannot be parted.
+
+    Two rows of a leaf are about the root of twice its spread apart. In few dimensions, the means
+    of neighbouring leaves are further apart than that. Ward's heights grow with the weight instead.
+    """
+    inner = np.sqrt(2 * leaves.spread)
+    if linkage == "ward":
+        inner *= np.sqrt(leaves.weight)
+    else:
+        inner *= _LEAF_WIDTHS[linkage] * (1 + 2 / leaves.mean.shape[1])
+    least = np.quantile(inner, _RESOLVED, weights=leaves.weight, method="inverted_cdf")
+    if distance < least:
+        enough = 1.05 * float(space.from_straight(least))  # which rounding cannot undo
+        other = (
+            "--algorithm dbscan --min-samples 1, which is exact" if linkage == "single" else "-k"
+        )
+        raise InputError(
+            f"the dendrogram's {len(leaves):,} leaves each hold many rows, so it cannot be cut "
+            f"that low; give a --distance of at least {enough:.2g}, or use {other}"
+        )
 
 
 def _by_groups(leaves: Cells, matrix: np.ndarray, seed: int) -> int:

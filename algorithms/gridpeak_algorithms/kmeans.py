@@ -11,6 +11,7 @@ from .errors import InputError
 from .layout import column_major
 from .lloyd import Solution, assign, hartigan, lloyd, pulls, seed_centres
 from .nearest import nearest_labels
+from .space import EUCLIDEAN, Space
 
 _BATCH = 1024
 _SMALL = 2**19  # points x centres x (d + 2), up to which several starts are tried
@@ -41,6 +42,7 @@ def fit(
     init: np.ndarray | None = None,
     rows: Cells | None = None,
     seed: int = 0,
+    space: Space = EUCLIDEAN,
 ) -> Clustering:
     """Search on the cells, where it is cheap, and finish on `rows`. O(m k d) a step.
 
@@ -55,7 +57,7 @@ def fit(
             f"init must be {k or len(init)} centres of {cells.mean.shape[1]} values each"
         )
     tolerance = 0 if len(rows) == len(cells) else _ROUGH
-    rule = Centres(lloyd(column_major(rows.mean), rows.weight, init, 300, tolerance).centres)
+    rule = Centres(lloyd(column_major(rows.mean), rows.weight, init, 300, tolerance, space).centres)
     return Clustering(rule.labels(cells.mean), rule, chosen=chosen)
 
 

@@ -10,12 +10,15 @@ from .clustering import Clustering
 from .grid import coarsen
 from .layout import column_major
 from .lloyd import Solution, assign
+from .space import EUCLIDEAN, Space
 
 _SEARCHED = 1024  # cells, for the usual range of k
 _PATIENCE = 2  # less than a single fit has, as each k pays for it
 
 
-def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> Iterator[Clustering]:
+def kmeans_ladder(
+    cells: Cells, rows: Cells, ks: Sequence[int], seed: int, space: Space = EUCLIDEAN
+) -> Iterator[Clustering]:
     """Each k is searched afresh on a coarse level of the cells, and finished on `rows`.
 
     Growing each solution from the last would hide the instability that the PC chart is to show,
@@ -25,7 +28,7 @@ def kmeans_ladder(cells: Cells, rows: Cells, ks: Sequence[int], seed: int) -> It
     points = column_major(rows.mean)
 
     def solve(k: int, init: np.ndarray | None) -> Solution:
-        rule = kmeans.fit(level, k=k, init=init, rows=rows, seed=seed).rule
+        rule = kmeans.fit(level, k=k, init=init, rows=rows, seed=seed, space=space).rule
         assert rule is not None
         return assign(points, rows.weight, rule.centres)
 

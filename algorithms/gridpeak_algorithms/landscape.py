@@ -61,7 +61,7 @@ class Landscape:
         most = _POOLED_SIZE if np.median(cells.count) > 1 else m
         usual = round(min(0.9 * m**0.5, _SIZE * (m / 1000) ** 0.3, most))
         usual *= 1 + (points.shape[1] == 1 and m > 100)  # On a line, any one gap can cut.
-        listed = max(2 * (size or usual), 16)
+        listed = max(2 * max(size or 0, usual), 16)
         anchored = points.shape[1] > _MOST_DIMENSIONS and not cells.exact
         if anchored:  # The anchors of one hub crowd together, and the list must reach past them.
             listed = max(listed, round(1.5 * m**0.5))

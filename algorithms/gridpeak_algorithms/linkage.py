@@ -4,20 +4,28 @@ import numpy as np
 
 from .jit import kernel
 from .layout import by_column
+from .space import EARTH_RADIUS, EUCLIDEAN, Space
 
 LINKAGES = ("ward", "single", "complete", "average")
 
-_WARD, _SINGLE, _COMPLETE, _AVERAGE = range(4)
+_WARD, _SINGLE, _COMPLETE, _AVERAGE, _AVERAGE_COSINE, _AVERAGE_ARC = range(6)
 _BYTES = 2**29
 
 
-def dendrogram(points: np.ndarray, weights: np.ndarray, linkage: str) -> np.ndarray:
+def dendrogram(
+    points: np.ndarray, weights: np.ndarray, linkage: str, space: Space = EUCLIDEAN
+) -> np.ndarray:
     """The (m - 1, 4) SciPy linkage matrix of up to 16,384 points. O(m² d).
 
-    Heights are those of SciPy on `weights` copies of each point; sizes count the points.
+    Heights are those of SciPy on `weights` copies of each point; sizes count the points. On a
+    sphere, average linkage averages the metric's distances, and heights are their straight lines.
     """
     m, method = len(points), LINKAGES.index(linkage)
     unit = 2.0 ** np.frexp(np.ptp(points, axis=0).max())[1]
+    if method == _AVERAGE and space.metric == "cosine":
+        method = _AVERAGE_COSINE
+    elif method == _AVERAGE and space.metric == "geo":
+        method, unit = _AVERAGE_ARC, 2 * EARTH_RADIUS
     columns, shares = by_column(points / unit), weights / weights.max()
     pairs, heights = np.zeros((m - 1, 2), np.int64), np.zeros(m - 1)
     # Few rows are ever touched, unless most points pair up before any pairs join. Those inputs
@@ -26,7 +34,9 @@ def dendrogram(points: np.ndarray, weights: np.ndarray, linkage: str) -> np.ndar
         size = min(m // 2, _BYTES // (m * np.dtype(dtype).itemsize))
         if _chain(columns, shares.copy(), method, np.empty((size + 2, m), dtype), pairs, heights):
             break
-    if method != _AVERAGE:
+    if method == _AVERAGE_ARC:
+        heights = np.sin(heights)
+    elif method != _AVERAGE:
         heights = np.sqrt(heights * (weights.max() if method == _WARD else 1))
     order = np.argsort(heights, kind="stable")
     return _numbered(pairs[order], unit * heights[order])
@@ -117,7 +127,7 @@ def _distances(
     spare: int,
     total: np.ndarray,
 ) -> np.ndarray:
-    """(m,) from cluster `a` to every slot: squared, except for average linkage."""
+    """(m,) from cluster `a` to every slot: squared, unless lengths or arcs are averaged."""
     if place[a]:
         return table[place[a]]
     row, own = table[spare], mass[a]
@@ -132,6 +142,9 @@ def _distances(
     if method == _WARD:
         for i in range(len(row)):
             row[i] = total[i] * (2 * (own * mass[i]) / (own + mass[i]))
+    elif method == _AVERAGE_ARC:
+        for i in range(len(row)):
+            row[i] = np.arcsin(min(np.sqrt(total[i]), 1.0))
     else:
         for i in range(len(row)):
             row[i] = np.sqrt(total[i]) if method == _AVERAGE else total[i]
@@ -157,7 +170,7 @@ def _combine(
         u, v, c = np.float64(from_a[i]), np.float64(from_b[i]), mass[i]
         if method == _WARD:
             new = ((a + c) * u + (b + c) * v - c * apart) / (a + b + c)
-        elif method == _AVERAGE:
+        elif method >= _AVERAGE:
             new = (a * u + b * v) / (a + b)
         else:
             new = max(u, v) if method == _COMPLETE else 0.0

@@ -7,6 +7,7 @@ import numpy as np
 from .jit import kernel
 from .layout import by_column
 from .nearest import nearest
+from .space import EUCLIDEAN, Space
 
 
 class Solution(NamedTuple):
@@ -26,20 +27,26 @@ def seed_centres(
 
 
 def lloyd(
-    points: np.ndarray, weights: np.ndarray, centres: np.ndarray, steps: int, tolerance: float = 0
+    points: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    steps: int,
+    tolerance: float = 0,
+    space: Space = EUCLIDEAN,
 ) -> Solution:
     """At most `steps` steps, stopping when one lowers the inertia by under `tolerance` of it.
 
     A centre that has lost all its points moves to one of the points that are served worst.
+    On a sphere the centres stay on it (spherical K-means), so the nearest has the least angle.
     """
-    solution = assign(points, weights, centres)
+    solution = assign(points, weights, space.project(centres))
     for _ in range(steps):
         pull, mass = pulls(points, weights, solution)
         moved = solution.centres + pull / np.where(mass > 0, mass, 1)[:, None]
         if idle := np.count_nonzero(mass == 0):
             worst = np.argsort(-weights * solution.squares, kind="stable")[:idle]
             moved[np.flatnonzero(mass == 0)[: len(worst)]] = points[worst]
-        before, solution = solution, assign(points, weights, moved)
+        before, solution = solution, assign(points, weights, space.project(moved))
         if before.inertia - solution.inertia <= (0 if idle else tolerance) * before.inertia:
             break
     return solution

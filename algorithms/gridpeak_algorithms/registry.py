@@ -1,8 +1,8 @@
 """The algorithms by name. Each is a module with `fit(cells, *, ...) -> Clustering`.
 
-The keywords of `fit` are the options that the algorithm takes, under the same names. Three more
-are supplied to those that ask: `seed`, `constraints`, and `rows`, the finest weighted stand-in
-for the data (the sample, or the cells themselves where the sample is not representative).
+The keywords of `fit` are the options that the algorithm takes, under the same names. Four more
+are supplied to those that ask: `seed`, `constraints`, `space`, and `rows`, the finest weighted
+stand-in for the data (the sample, or the cells themselves where the sample is not representative).
 """
 
 from importlib import import_module

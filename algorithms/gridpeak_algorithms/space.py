@@ -8,6 +8,7 @@ from .errors import InputError
 from .nearest import squared_distances
 
 EARTH_RADIUS = 6_371_008.8  # metres
+_DIAMETER = 2 * EARTH_RADIUS
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +48,20 @@ class Space:
         return points / self.factor + self.offset
 
     def to_straight(self, distance: float) -> float:
-        """The straight line that matches a distance in the metric (metres, or 1 - cosine)."""
+        """The straight line that matches a distance in the metric (metres, or 1 - cosine).
+
+        Past the far side of the globe, as Ward's heights can be, both grow alike.
+        """
         if self.metric == "geo":
-            return float(2 * EARTH_RADIUS * np.sin(min(distance / (2 * EARTH_RADIUS), np.pi / 2)))
+            beyond = max(distance - np.pi * EARTH_RADIUS, 0)
+            return float(_DIAMETER * np.sin((distance - beyond) / _DIAMETER) + beyond)
         return float(np.sqrt(2 * distance)) if self.metric == "cosine" else distance
 
     def from_straight(self, length: np.ndarray) -> np.ndarray:
         """The inverse of `to_straight`."""
         if self.metric == "geo":
-            return 2 * EARTH_RADIUS * np.arcsin(np.minimum(length / (2 * EARTH_RADIUS), 1))
+            beyond = np.maximum(length - _DIAMETER, 0)
+            return _DIAMETER * np.arcsin(np.minimum(length / _DIAMETER, 1)) + beyond
         return length**2 / 2 if self.metric == "cosine" else length
 
     def distances(self, points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -70,6 +76,9 @@ class Space:
             return means
         radius = EARTH_RADIUS if self.metric == "geo" else 1
         return radius * means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-300)
+
+
+EUCLIDEAN = Space()
 
 
 def _on_unit_sphere(rows: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ def _option(name: str) -> click.Option:
     kind, text = declared.metadata["type"], declared.metadata["help"]
     names = ["-k", flag(name), name] if name in ("k", "ks") else [flag(name), name]
     if kind is FLAG:
-        return click.Option(names, flag_value=not declared.default, default=None, help=text)
+        on, off = (f"--{no}{name.replace('_', '-')}" for no in ("", "no-"))
+        return click.Option([f"{on}/{off}", name], default=None, help=text)
     if declared.default and not isinstance(declared.default, tuple):
         text += f" Default: {declared.default}."
     repeats = getattr(kind, "separator", None) is not None
@@ -94,7 +95,7 @@ for _name, (_paths, _text) in _COMMANDS.items():
 def _interrupt_again(fault: Any) -> None:
     """An interrupt is swallowed if it lands in one of numba's C callbacks, so send it anew."""
     if fault.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
     else:
         sys.__unraisablehook__(fault)
 
@@ -114,6 +115,8 @@ def main() -> None:
     _tune_process()
     try:
         execute()
+        for number in signal.SIGTERM, signal.SIGINT:  # The result is in place, so the job is done.
+            signal.signal(number, signal.SIG_IGN)
     finally:
         gc.freeze()
 
@@ -123,7 +126,7 @@ def execute() -> None:
     state: dict[str, Any] = {}
 
     def fail(status: int, message: str) -> NoReturn:
-        from .storage.location import redact
+        from .storage.redact import redact
 
         message = redact(message, state.get("storage_options"))
         Log(state.get("log_format") or "text").say("error", message, status=status)

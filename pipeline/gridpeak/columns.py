@@ -13,15 +13,14 @@ from gridpeak_algorithms.space import Space
 from .arrays import to_vector
 from .options import Options
 from .reader import Reader
-from .source import Source
-from .storage.inputs import require_columns, require_numbers
+from .storage.inputs import FileSource, require_columns, require_numbers
 
 MAX_FEATURES = 8192
 _LARGE_TABLE = 1000  # rows from which all-distinct integers are an id rather than a measurement
 _NARROW_FROM = 16  # dimensions from which float32 input is worked on as it is, for speed
 
 
-def choose_reader(source: Source, options: Options) -> Reader:
+def choose_reader(source: FileSource, options: Options) -> Reader:
     """The reader for a new fit."""
     _check_roles(source, options)
     features = tuple(options.geo or options.features or _default_features(source, options))
@@ -50,7 +49,7 @@ def reader_of(
     return replace(reader, dtype="float32") if narrow else reader
 
 
-def adopt_reader(reader: Reader, source: Source, options: Options) -> Reader:
+def adopt_reader(reader: Reader, source: FileSource, options: Options) -> Reader:
     """A model's reader, for other rows. Its id column is used where these rows have one."""
     _check_roles(source, options)
     for name, width in zip(reader.features, reader.widths, strict=True):
@@ -61,7 +60,7 @@ def adopt_reader(reader: Reader, source: Source, options: Options) -> Reader:
     return replace(reader, weight=options.weight, id=options.id or known_id)
 
 
-def carried_columns(source: Source, options: Options) -> list[str]:
+def carried_columns(source: FileSource, options: Options) -> list[str]:
     """The input columns that go to the output files. Partition keys stay in the folder names."""
     keep = source.schema.names if options.keep is None else list(dict.fromkeys(options.keep))
     for name in keep:
@@ -74,10 +73,11 @@ def carried_columns(source: Source, options: Options) -> list[str]:
                 f"the input already has a column {name!r}; choose another name for the labels "
                 "with --label-column"
             )
+    source.metadata.check(keep)
     return [name for name in keep if name not in source.partition_keys]
 
 
-def _check_roles(source: Source, options: Options) -> None:
+def _check_roles(source: FileSource, options: Options) -> None:
     require_columns(source, [options.id, options.weight])
     require_numbers(source, [options.weight])
     for role in ("id", "weight", "truth"):
@@ -87,8 +87,9 @@ def _check_roles(source: Source, options: Options) -> None:
                 raise InputError(f"column {name!r} holds {kind}, which cannot be the --{role}")
 
 
-def _default_features(source: Source, options: Options) -> list[str]:
+def _default_features(source: FileSource, options: Options) -> list[str]:
     taken = {options.id, options.weight, options.truth, *source.partition_keys}
+    taken.update(source.metadata.index_columns)
     free = {
         column.name: _plain(column.type)
         for column in source.schema
@@ -108,7 +109,7 @@ def _default_features(source: Source, options: Options) -> list[str]:
     return features
 
 
-def _identifiers(source: Source, integers: Sequence[str]) -> list[str]:
+def _identifiers(source: FileSource, integers: Sequence[str]) -> list[str]:
     """The columns whose first rows look like ids: a row counter, or many distinct values."""
     tables, n_rows = [], 0
     for block in (block for part in source.parts for block in part.blocks(integers)):
@@ -127,7 +128,7 @@ def _identifiers(source: Source, integers: Sequence[str]) -> list[str]:
     return [name for name in integers if tables and identifies(name)]
 
 
-def _width(source: Source, name: str) -> int:
+def _width(source: FileSource, name: str) -> int:
     kind = _feature_type(source, name)
     if not _is_list(kind):
         return 0
@@ -139,7 +140,7 @@ def _width(source: Source, name: str) -> int:
     raise InputError(f"column {name!r} has no values; choose other --features")
 
 
-def _feature_type(source: Source, name: str) -> pa.DataType:
+def _feature_type(source: FileSource, name: str) -> pa.DataType:
     kind = _require(source, name, "the features")
     require_columns(source, [name])
     require_numbers(source, [name])
@@ -152,12 +153,12 @@ def _feature_type(source: Source, name: str) -> pa.DataType:
     return kind
 
 
-def _number_type(source: Source, name: str) -> pa.DataType:
+def _number_type(source: FileSource, name: str) -> pa.DataType:
     kind = _feature_type(source, name)
     return kind.value_type if _is_list(kind) else kind
 
 
-def _require(source: Source, name: str, role: str) -> pa.DataType:
+def _require(source: FileSource, name: str, role: str) -> pa.DataType:
     names = source.schema.names
     if name not in names:
         close = [one for one in names if one.lower() == name.lower()]

@@ -7,15 +7,16 @@ from typing import Any
 from gridpeak_algorithms.errors import InputError
 
 from .columns import adopt_reader, carried_columns, choose_reader
-from .fitting import cluster, fit_model
+from .fitting import cluster, cut_again, fit_model
 from .history import drift, inherit_ids
 from .job import Inputs, Job, Path, start
 from .model import Model
-from .model_file import CORES, find_model
+from .model_file import find_model
 from .options import Options
 from .reader import Reader
 from .result import Result
-from .storage.location import Location
+from .standing import standing_labels
+from .storage.manifest import CORES
 from .updating import fold_in
 
 _SCORED_ROWS = 8192  # drawn for the silhouette where the survey's sample cannot serve
@@ -38,12 +39,16 @@ def predict(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
     with start("predict", Options.parse("predict", options), input, output, model) as job:
         fitted, add = _saved(job), job.options.add
         home = find_model(model, job.options.storage_options).parent
-        if _is_output(home, job):
+        if home.is_same(job.output.location):
             raise InputError("OUTPUT holds the model; give predict a folder of its own")
+        if not job.options.weight and fitted.digest.reader.weight in job.source.schema.names:
+            job = replace(job, options=replace(job.options, weight=fitted.digest.reader.weight))
         carry, reader = carried_columns(job.source, job.options), reader_for(job)
         labeller = fitted.labeller(reader, add, home / CORES)
         labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS)
-        return job.publish(fitted, labelled, drift=drift(fitted, labelled.clusters, job.log))
+        return job.publish(
+            fitted, labelled, drift=drift(fitted, labelled.clusters, reader, job.log)
+        )
 
 
 def update(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
@@ -52,10 +57,11 @@ def update(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
         old = _saved(job)
         if old.algorithm == "dbscan":
             raise InputError("dbscan is exact and cannot be updated; run it again on all rows")
+        kept = standing_labels(job.output, old, job.source)
         if not job.source.parts:
             job.log.say("update", "the model has already counted every file; it stays as it is")
-            if _is_output(find_model(model, job.options.storage_options).parent, job):
-                return job.standing(old)  # A job that is retried must not lose its labels.
+            if kept.in_place:
+                return Result.load(job.output.location)
             return job.publish(old, changes=inherit_ids(old, old)[1])
         settings = replace(job.options, weight=job.options.weight or old.digest.reader.weight)
         if settings.centres:  # They name cells, which are about to change.
@@ -65,18 +71,20 @@ def update(model: Path, input: Inputs, output: Path, **options: Any) -> Result:
         digest = fold_in(old.digest, job.source, reader, settings, job.runner)
         with job.log.step("cluster"):
             new, changes = inherit_ids(old, cluster(digest, settings))
-        labelled = job.label(new.labeller(reader, settings.add), carry, sample_size=_SCORED_ROWS)
-        return job.publish(new, labelled, changes=changes)
+        labeller = new.labeller(reader, settings.add)
+        labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part)
+        kept.stage(job.output)
+        return job.publish(new, labelled, changes=changes, n_rows_kept=kept.n_rows)
 
 
 def recut(model: Path, output: Path, **options: Any) -> Result:
     """Cluster a model's cells again, with another k or other centres. Reads no rows."""
     with start("recut", Options.parse("recut", options), [], output, model) as job:
         old = _saved(job)
-        if old.algorithm == "dbscan" or job.options.constraints or options.get("passes"):
+        if old.algorithm == "dbscan" or job.options.constraints or job.options.passes:
             raise InputError("dbscan, --constraints and --passes need the rows; use `gridpeak run`")
         with job.log.step("cluster"):
-            new = cluster(old.digest, job.options)
+            new = cut_again(old, job.options)
         return job.publish(new)
 
 
@@ -87,10 +95,6 @@ def reader_for(job: Job) -> Reader:
         reader = choose_reader(job.source, options)
     else:
         reader = adopt_reader(job.saved.digest.reader, job.source, options)
-        kept = {"features": reader.features, **job.saved.parameters}
-        for name, value in options.changed("cells").items():
-            if name in ("features", "geo", "metric", "scale") and value != kept.get(name):
-                raise InputError(f"--previous keeps its own --{name}; leave that option out")
     job.log.say("features", ", ".join(reader.features), features=reader.features)
     return reader
 
@@ -117,10 +121,6 @@ def _fitted(job: Job, reader: Reader, labelling: bool) -> tuple[Model, Any, int]
         return *fit_dbscan(*given, cores=job.output.staging / CORES, scratch=scratch), _SCORED_ROWS
     # On an object store, a trail's round trips could cost more than they spare.
     return *fit_model(*given, job.pairs(), scratch if labelling and scratch.is_local else None), 0
-
-
-def _is_output(folder: Location, job: Job) -> bool:
-    return str(folder.resolve()) == str(job.output.location)
 
 
 def _saved(job: Job) -> Model:

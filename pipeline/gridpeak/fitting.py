@@ -16,9 +16,10 @@ from gridpeak_algorithms.space import Space
 from gridpeak_algorithms.survey import Budget, Survey
 
 from .constrained import Pairs
+from .history import inherit_ids
 from .log import Log
 from .model import Digest, Model, ModelLabeller, public
-from .options import LENGTHS, MAX_CELLS, Options
+from .options import LENGTHS, MAX_CELLS, Options, flag
 from .reader import Reader
 from .runner import Runner
 from .source import Source
@@ -101,24 +102,29 @@ def digest_rows(
 def cluster(digest: Digest, options: Options) -> Model:
     """Run the options' algorithm on the cells. Reads no rows."""
     algorithm, rows = ALGORITHMS[options.algorithm], digest.rows
-    offered = _in_space(options, digest) | {"rows": rows, "constraints": digest.constraints}
+    offered = _in_space(options, digest)
+    offered |= {"rows": rows, "constraints": digest.constraints, "space": digest.reader.space}
     return assemble(digest, algorithm.fit(digest.atlas.cells, **offered), options, rows)
 
 
 def assemble(digest: Digest, clustering: Clustering, options: Options, rows: Cells) -> Model:
-    """The model of a clustering, with its clusters numbered by falling weight."""
+    """The model of a clustering, with its clusters numbered by falling weight or as in --init."""
     if clustering.rule is not None:
         members, labels = rows, clustering.rule.labels(column_major(rows.mean))
     else:
         members, labels = _with_pinned_rows(digest, clustering)
     weight = np.bincount(labels + 1, members.weight, clustering.n_clusters + 1)[1:]
-    ids = np.empty(len(weight), np.int32)
-    # Rounded, so that the order in which weights were summed breaks no tie.
-    ids[np.argsort(-np.round(weight / members.weight.sum(), 12), kind="stable")] = range(len(ids))
-    parameters = options.changed("cells", "algorithm", "recut") | {"seed": options.seed}
-    parameters.pop("constraints", None)  # The digest has the pairs; the file's URL may be secret.
+    ids = np.arange(len(weight), dtype=np.int32)
+    if not options.init:  # Rounded, so that the order in which weights were summed breaks no tie.
+        ids[np.argsort(-np.round(weight / members.weight.sum(), 12), kind="stable")] = ids.copy()
     clusters = members.pool(public(ids, labels))
-    return Model(options.algorithm, parameters, digest, clustering, ids, len(ids), clusters)
+    return Model(options.algorithm, options.stored(), digest, clustering, ids, len(ids), clusters)
+
+
+def cut_again(old: Model, options: Options) -> Model:
+    """Another clustering of a model's cells. Ids that have been kept from run to run still are."""
+    new = cluster(old.digest, options)
+    return inherit_ids(old, new)[0] if old.inherits_ids else new
 
 
 def budget_for(reader: Reader, options: Options) -> Budget:
@@ -137,14 +143,18 @@ def _widened(reader: Reader, seen: Survey) -> tuple[Reader, Survey]:
 
 
 def _choose_space(reader: Reader, seen: Survey, options: Options, log: Log) -> Space:
-    units_matter = any(reader.widths) or any(getattr(options, n) for n in (*LENGTHS, "density"))
-    if reader.space.metric != "euclidean" or (options.scale == "auto" and units_matter):
+    by_units = options.scale in ("auto", "always")
+    if reader.space.metric != "euclidean" or (by_units and any(reader.widths)):
         return reader.space
-    scaling = fit_scaling(seen.sample.points, seen.sample.weight, options.scale)
-    if scaling is None:
+    method = "auto" if by_units else options.scale
+    if (scaling := fit_scaling(seen.sample.points, seen.sample.weight, method)) is None:
         return reader.space
-    if options.scale == "auto":
-        log.say("scale", "the columns are in different units, so they are rescaled to count alike")
+    units = "the columns are in different units"
+    for name in options.changed("algorithm").keys() & LENGTHS if options.scale == "auto" else ():
+        log.say("scale", f"{units}, but {flag(name)} is taken in those; see --scale always")
+        return reader.space
+    if by_units:
+        log.say("scale", f"{units}, so they are rescaled to count alike")
     return Space("euclidean", *scaling)
 
 
@@ -153,6 +163,8 @@ def _in_space(options: Options, digest: Digest) -> dict[str, Any]:
     space, values = digest.reader.space, options.changed("algorithm", "recut")
     for name in values.keys() & LENGTHS:
         values[name] = space.to_straight(values[name])
+    if options.density:
+        values["density"] = float(np.exp(np.log(options.density) - digest.log_stretch))
     if options.min_cluster_size:
         values["min_cluster_size"] = max(1, round(options.min_cluster_size * digest.coverage))
     if options.init:
@@ -187,7 +199,7 @@ def _lloyd_passes(model: Model, source: Source, options: Options, runner: Runner
             exact = LabelPass(ModelLabeller.of(model)).run(source, runner).clusters
         exact = exact.take((exact.weight > 0) & (exact.key != NOISE))
         centres = model.centres.copy()
-        centres[np.argsort(model.ids)[exact.key]] = exact.mean
+        centres[np.argsort(model.ids)[exact.key]] = digest.reader.space.project(exact.mean)
         if np.array_equal(centres, model.centres):
             break
         rule = Centres(centres)

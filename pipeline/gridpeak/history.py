@@ -11,6 +11,7 @@ from gridpeak_algorithms.layout import column_major
 
 from .log import Log
 from .model import Model
+from .reader import Reader
 
 _RELATED = 0.1  # the least share of each cluster that must lie in the other
 _MOSTLY = 0.5
@@ -43,7 +44,8 @@ def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
         return np.array([names[one] for one in ids.tolist()], np.int32)
 
     clusters = new.clusters.pool(renamed(new.clusters.key))
-    new = replace(new, ids=renamed(new.ids), next_id=old.next_id + len(fresh), clusters=clusters)
+    ids, next_id = renamed(new.ids), old.next_id + len(fresh)
+    new = replace(new, ids=ids, next_id=next_id, clusters=clusters, inherits_ids=True)
     splits = _families([(a, names[b]) for (a, b), share in came.items() if share >= _MOSTLY])
     merges = _families([(names[b], a) for (a, b), share in went.items() if share >= _MOSTLY])
     changes = {
@@ -51,21 +53,21 @@ def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
         "deaths": sorted(set(old.ids.tolist()).difference(survivors, *merges.values())),
         "splits": [{"from": a, "into": parts} for a, parts in splits.items()],
         "merges": [{"from": parts, "into": b} for b, parts in merges.items()],
-        "drift": _movements(old, clusters),
+        "drift": _movements(old, *_weighed_alike(old, clusters, new.digest.reader)),
     }
     return new, {name: listed[:_LISTED] for name, listed in changes.items()}
 
 
-def drift(model: Model, found: Cells, log: Log) -> dict[str, Any]:
+def drift(model: Model, found: Cells, reader: Reader, log: Log) -> dict[str, Any]:
     """How far newly labelled rows, given as their clusters, lie from the fit."""
-    fitted = model.clusters
+    fitted, found = _weighed_alike(model, found, reader)
     if not found.weight.any():
         return {}
     keys = np.union1d(fitted.key, found.key)
     before, after = np.zeros((2, len(keys)))
     before[np.searchsorted(keys, fitted.key)] = fitted.weight / fitted.weight.sum()
     after[np.searchsorted(keys, found.key)] = found.weight / found.weight.sum()
-    movements = _movements(model, found)
+    movements = _movements(model, fitted, found)
     moved = float(abs(after - before).sum() / 2)
     shift = sum(one["shift_in_radii"] * one["share"] for one in movements)
     noise = float((after - before)[keys == NOISE].sum())
@@ -73,6 +75,14 @@ def drift(model: Model, found: Cells, log: Log) -> dict[str, Any]:
     figures = {"share_moved": moved, "centre_shift_in_radii": shift, "noise_share_change": noise}
     log.say("drift", message, **figures)
     return figures | {"clusters": movements[:_LISTED]}
+
+
+def _weighed_alike(model: Model, found: Cells, reader: Reader) -> tuple[Cells, Cells]:
+    """The fitted and the found clusters. If only one side has weights, both go by their rows."""
+    if bool(reader.weight) == bool(model.digest.reader.weight):
+        return model.clusters, found
+    fitted, found = (replace(one, weight=one.count * 1.0) for one in (model.clusters, found))
+    return fitted, found
 
 
 def _shares(own: Model, other: Model) -> Shares:
@@ -101,9 +111,8 @@ def _families(pairs: list[tuple[int, int]]) -> dict[int, list[int]]:
     return {head: family for head, family in members.items() if len(family) > 1}
 
 
-def _movements(model: Model, found: Cells) -> list[dict[str, Any]]:
+def _movements(model: Model, fitted: Cells, found: Cells) -> list[dict[str, Any]]:
     """For each cluster in both, the change in its share and how far its mean has moved."""
-    fitted = model.clusters
     ids, i, j = np.intersect1d(fitted.key, found.key, return_indices=True)
     length = np.linalg.norm(found.mean[j] - fitted.mean[i], axis=1)
     radius = np.sqrt(np.where(fitted.spread[i] > 0, fitted.spread[i], found.spread[j] + length**2))

@@ -4,8 +4,8 @@ import json
 import pathlib
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
@@ -15,18 +15,18 @@ from .constrained import Pairs
 from .deploy import connect
 from .log import Log
 from .model import Model
-from .model_file import FILE_NAME, load_model, save_model
+from .model_file import load_model, save_model
 from .options import Options, arguments
 from .result import Result
 from .runner import Runner
-from .source import Source
-from .steps.label import Destination, Labelled, Labeller, LabelPass
-from .storage.inputs import open_input, source_locations
-from .storage.location import Location, redact
+from .steps.label import Labelled, Labeller, LabelPass
+from .storage.inputs import FileSource, TextStyle, open_input, source_locations
+from .storage.labels import Destination
+from .storage.location import Location
+from .storage.manifest import LABELS, MODEL, REPORT, SUMMARY
 from .storage.output import Output
+from .storage.redact import redact
 from .summary import summarise
-
-_SUMMARY = "summary.json"
 
 Path = str | pathlib.Path
 Inputs = Path | Sequence[Path]
@@ -38,10 +38,11 @@ class Job:
 
     command: tuple[str, ...]  # the words that repeat it
     options: Options
-    source: Source
+    source: FileSource
     output: Output
     runner: Runner
     saved: Model | None  # the command's MODEL, or that of --previous
+    published: list[Result] = field(default_factory=list)  # the result, once it is staged
 
     @property
     def log(self) -> Log:
@@ -54,7 +55,7 @@ class Job:
         from .storage.pairs import read_constraints
 
         file = Location.of(self.options.constraints, self.options.storage_options)
-        a, b, must = read_constraints(file)
+        a, b, must = read_constraints(file, self.options.encoding)
         self.log.say("constraints", f"{len(must):,} answered pairs", pairs=len(must))
         id_type = self.source.schema.field(self.options.id).type
         return Pairs.of(a, b, must, id_type) if len(must) else None
@@ -66,14 +67,19 @@ class Job:
         *,
         sample_size: int = 0,
         fitted: Model | None = None,
+        first_part: int = 0,
     ) -> Labelled:
         """Write the rows with their labels and the `carry` columns; with None, only count them.
 
         The model that was `fitted` to these rows may have counted them exactly already.
         """
         known = fitted.exact_clusters if fitted else None
-        folder, name = self.output.staging / "labels", self.options.label_column
-        to = None if carry is None else Destination(folder, carry, name)
+        folder, name, run = self.output.staging / LABELS, self.options.label_column, self.output.run
+        to = (
+            None
+            if carry is None
+            else Destination(folder, run, carry, self.source.metadata, name, first_part)
+        )
         with self.log.step("label"):
             work = LabelPass(labeller, to, self.options.truth, sample_size, tally=known is None)
             labelled = work.run(self.source, self.runner)
@@ -82,11 +88,6 @@ class Job:
         labelled.counts.check(labeller.reader.features, self.options.max_invalid)
         return labelled
 
-    def standing(self, model: Model) -> Result:
-        """The result of the earlier run whose output this job leaves as it is."""
-        with (self.output.location / _SUMMARY).open("rb") as file:
-            return Result(str(self.output.location), model, json.load(file))
-
     def publish(
         self,
         model: Model,
@@ -94,20 +95,27 @@ class Job:
         compared: Sequence[Model] = (),
         **sections: Any,
     ) -> Result:
-        """Write the model, the summary (with these further `sections`) and the report; commit."""
+        """Write the model, the summary (with these further `sections`) and the report.
+
+        They are committed when the job's block ends.
+        """
         staging = self.output.staging
         summary = summarise(model, labelled) | sections
         summary |= {"command": shlex.join(self.command), "timings": self.log.timings}
-        result = Result(str(self.output.location), model, summary, tuple(compared))
-        save_model(model, staging / FILE_NAME)
-        if self.options.report and self.command[1] != "predict":
-            with self.log.step("report"), (staging / "report.html").open("wb") as file:
-                file.write(result.report(self.options.projection).encode())
-        self.log.timings["total"] = self.log.elapsed
-        with (staging / _SUMMARY).open("wb") as file:
-            file.write(json.dumps(summary, indent=1, allow_nan=False).encode())
-        self.output.commit()
-        result.announce(self.log)
+        with staging.errors("write", OSError):
+            files = [
+                str(self.output.location / LABELS / name) for name in (staging / LABELS).files()
+            ]
+            result = Result(
+                str(self.output.location), model, summary, tuple(compared), tuple(files)
+            )
+            save_model(model, staging / MODEL)
+            if self.options.report and self.command[1] != "predict":
+                with self.log.step("report"):
+                    (staging / REPORT).write(result.report(self.options.projection).encode())
+            self.log.timings["total"] = self.log.elapsed
+            (staging / SUMMARY).write(json.dumps(summary, indent=1, allow_nan=False).encode())
+        self.published.append(result)
         return result
 
 
@@ -115,21 +123,50 @@ class Job:
 def start(
     command: str, options: Options, inputs: Inputs, output: Path, model: Path | None = None
 ) -> Iterator[Job]:
-    """Claim the output, open the model and the input, and connect to Dask."""
+    """Claim the output, open the model and the input, and connect to Dask.
+
+    The commit comes last, once Dask is closed, so a job that fails leaves the earlier result.
+    """
     log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
     paths: list[Any] = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     named = [str(Location.of(path, secrets)) for path in (model, *paths, output) if path]
     words = ("gridpeak", command, *named, *map(redact, arguments(command, options)))
-    with Output(output, inputs=paths, overwrite=options.overwrite, storage_options=secrets) as out:
+    out = Output(output, inputs=paths, overwrite=options.overwrite, storage_options=secrets)
+    with ExitStack() as after_commit, out:
         # The model may lie in the output, which is whole again only now if a commit was killed.
         earlier = model or options.previous
         saved = load_model(earlier, secrets) if earlier else None
-        if model and saved:
+        if saved and model:
             options = options.resuming(saved.algorithm, saved.parameters)
-        source = Source([], pa.schema([]))
-        if command != "recut":
-            skip = saved.digest.files if saved and command == "update" else None
-            source = open_input(paths, filter=options.filter, storage_options=secrets, skip=skip)
+        elif saved:
+            options = options.following(saved.parameters, saved.digest.reader.features)
+        source = _open(command, paths, options, saved, out.scratch)
         n_parts, files = len(source.parts), source_locations(source)
         with connect(options, log, n_parts=n_parts, readable=files, writable=out.staging) as runner:
-            yield Job(words, options, source, out, runner, saved)
+            yield (job := Job(words, options, source, out, runner, saved))
+        for result in job.published:
+            out.commit()
+            after_commit.enter_context(suppress(OSError, KeyboardInterrupt))
+            result.announce(log)
+
+
+def _open(
+    command: str, paths: Sequence[Path], options: Options, saved: Model | None, scratch: Location
+) -> FileSource:
+    if command == "recut":
+        return FileSource([], pa.schema([]))
+    roles = [options.id, options.weight, options.truth]
+    if saved:
+        reader = saved.digest.reader
+        roles = [*reader.features, reader.id, reader.weight, *roles]
+    names = [*(options.keep or ()), *(options.geo or options.features or ()), *filter(None, roles)]
+    return open_input(
+        paths,
+        scratch,
+        filter=options.filter,
+        storage_options=options.storage_options,
+        style=TextStyle(options.encoding, options.decimal, options.quoting),
+        names=names,
+        skip=saved.digest.files if saved and command == "update" else None,
+        allow_removed=options.allow_removed,
+    )

@@ -20,6 +20,7 @@ from .reader import Batch, Reader
 from .source import Part
 from .steps.counts import RowCounts
 from .steps.label import Labeller, Verdict
+from .storage.counted import Receipt
 from .storage.location import Location
 
 
@@ -34,7 +35,7 @@ class Digest:
     drawn: float  # the share of the rows that `--sample` drew
     from_sample: bool  # whether the cells count only the survey's sample, with weights scaled up
     constraints: Constraints | None = None
-    files: dict[str, str] = field(default_factory=dict)  # those counted, with their stamps
+    files: dict[str, Receipt] = field(default_factory=dict)  # those counted, by identity
 
     def __post_init__(self) -> None:
         points = self.atlas.cells.mean, self.survey.sample.points
@@ -45,6 +46,13 @@ class Digest:
     def coverage(self) -> float:
         """The share of the rows that the cells' `count` has counted."""
         return self.drawn * float(self.atlas.cells.count.sum()) / self.survey.count
+
+    @property
+    def log_stretch(self) -> float:
+        """The log of the factor by which the scaling multiplies a volume."""
+        cells, factor = self.atlas.cells, self.reader.space.factor
+        varying = cells.high.max(axis=0) > cells.low.min(axis=0)
+        return 0.0 if factor is None else float(np.log(factor[varying]).sum())
 
     @property
     def smallest_visible(self) -> int:
@@ -74,6 +82,7 @@ class Model:
     ids: np.ndarray  # (k,) int32: the public id of each of the clustering's clusters
     next_id: int  # ids below this are in use or retired
     clusters: Cells  # the fit's estimate of each cluster, keyed by id, -1 for noise
+    inherits_ids: bool = False  # whether the ids go on from those of an earlier model
 
     def __post_init__(self) -> None:
         clustering = self.clustering

@@ -1,8 +1,10 @@
 """The model file: a zip of NumPy arrays and one JSON header. It holds no pickle."""
 
+import io
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from os import PathLike
 from typing import Any
@@ -12,11 +14,11 @@ import numpy as np
 from gridpeak_algorithms.errors import InputError
 
 from .model import Model
+from .storage.counted import Receipt
 from .storage.location import Location
+from .storage.manifest import MODEL
 
-FORMAT_VERSION = 1
-FILE_NAME = "model.gridpeak"
-CORES = "cores"  # the folder beside it, for DBSCAN
+FORMAT_VERSION = 2
 
 # The only classes that a file can make. Their names and fields are the format.
 _STORED = {
@@ -43,23 +45,25 @@ _STORED = {
 def save_model(model: Model, location: Location) -> None:
     arrays: dict[str, Any] = {}
     header = {"format_version": FORMAT_VERSION, "model": _encode(model, arrays)}
-    with location.errors("write", OSError), location.open("wb") as file:
-        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+    file = io.BytesIO()
+    np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+    with location.errors("write", OSError):
+        location.write(file.getbuffer())
 
 
 def load_model(
-    path: str | PathLike[str], storage_options: Mapping[str, Any] | None = None
+    path: str | PathLike[str] | Location, storage_options: Mapping[str, Any] | None = None
 ) -> Model:
     """Open a model file, or the OUTPUT folder that holds one."""
     location = find_model(path, storage_options)
-    with location.errors("read"), location.open("rb") as file:
+    with location.errors("read"), io.BytesIO(location.read()) as file:
         try:
             with np.load(file, allow_pickle=False) as arrays:
                 header = json.loads(arrays["header"].tobytes())
                 if (version := header["format_version"]) <= FORMAT_VERSION:
                     model = _decode(header["model"], arrays)
                     if isinstance(model, Model):
-                        return model
+                        return _upgraded(model, version)
                     raise TypeError(type(model))
         except Exception as error:  # Damage surfaces as almost any error of zip, NumPy or JSON.
             raise InputError(
@@ -69,14 +73,30 @@ def load_model(
 
 
 def find_model(
-    path: str | PathLike[str], storage_options: Mapping[str, Any] | None = None
+    path: str | PathLike[str] | Location, storage_options: Mapping[str, Any] | None = None
 ) -> Location:
     location = Location.of(path, storage_options)
     if location.is_dir():
-        location /= FILE_NAME
+        location /= MODEL
     if not location.exists():
         raise InputError(f"there is no model at {location}; give the OUTPUT of an earlier fit")
     return location
+
+
+def _upgraded(model: Model, version: int) -> Model:
+    files: Any = model.digest.files
+    if version > 1:
+        receipts = {name: Receipt(*one) for name, one in files.items()}
+        return replace(model, digest=replace(model.digest, files=receipts))
+    parted = {
+        name: re.split(r" (?=.*[<=>])", one + " =", maxsplit=1) for name, one in files.items()
+    }
+    receipts = {name: Receipt(a, b[:-1].strip(), "") for name, (a, b) in parted.items()}
+    weights = model.clusters.weight[model.clusters.key >= 0]
+    inherits = model.next_id != len(model.ids) or bool(
+        (np.diff(weights) > 1e-9 * weights.sum()).any()
+    )
+    return replace(model, digest=replace(model.digest, files=receipts), inherits_ids=inherits)
 
 
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,5 +1,6 @@
 """Every option, declared once for the command line, job files and Python."""
 
+import codecs
 import difflib
 import json
 import math
@@ -19,13 +20,14 @@ from gridpeak_algorithms.registry import ALGORITHMS
 MAX_CELLS = 1_048_576
 MAX_CLUSTERS = 10_000
 LENGTHS = ("eps", "cutoff", "distance")  # options that are distances between rows
+SPACE = ("features", "geo", "metric", "scale")  # options that say how a row becomes a point
 
 # Which groups of options each command takes.
 SCOPES = {
     "run": {"job", "read", "cells", "choice", "algorithm", "history", "write"},
     "fit": {"job", "read", "cells", "choice", "algorithm", "history"},
     "predict": {"job", "read", "write"},
-    "update": {"job", "read", "write"},
+    "update": {"job", "read", "update", "write"},
     "sweep": {"job", "read", "cells", "choice", "algorithm", "sweep"},
     "compare": {"job", "read", "cells", "algorithm", "compare"},
     "recut": {"job", "algorithm", "recut"},
@@ -61,6 +63,25 @@ class Table(click.ParamType):
             return dict(json.loads(value) if isinstance(value, str) else value)
         except (ValueError, TypeError):
             self.fail("it must be a JSON object")
+
+
+class Encoding(click.ParamType):
+    name = "name"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> str:
+        try:
+            "".encode(value)
+        except LookupError:
+            self.fail(f"{value!r} is no encoding; try utf-8, cp1252 or utf-16")
+        return codecs.lookup(value).name
+
+
+class Amount(FloatRange):
+    """A number of rows or, with weights, any weight."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        amount = super().convert(value, param, ctx)
+        return int(amount) if amount.is_integer() and amount < 2**53 else amount
 
 
 def _convert(kind: Any, value: Any) -> Any:
@@ -101,8 +122,9 @@ class Options:
         ("gsdpc", "kmeans", "gmm", "hierarchical"))
 
     scale: str = option(
-        "cells", Choice(["auto", "none", "standard", "robust", "minmax"]),
-        "Scaling; auto rescales only columns in plainly different units.", "auto")
+        "cells", Choice(["auto", "always", "none", "standard", "robust", "minmax"]),
+        "Scaling. auto rescales columns in plainly different units, unless a distance such as "
+        "--eps is given; always does so even then.", "auto")
     metric: str = option(
         "cells", Choice(["euclidean", "cosine"]), "How rows are compared.", "euclidean")
     geo: tuple[str, ...] | None = option(
@@ -120,14 +142,23 @@ class Options:
         "read", Many(TEXT, "a=1;b>2", ";"), "Use only the rows that meet all these conditions.")
     max_invalid: float = option(
         "read", FloatRange(0, 1), "Share of rows that one column may invalidate.", 0.1)
+    encoding: str = option("read", Encoding(), "Encoding of CSV files.", "utf-8")
+    decimal: str | None = option(
+        "read", Choice([".", ","]), "Decimal mark of CSV files. Default: as their numbers show.")
+    quoting: str | None = option(
+        "read", Choice(["standard", "backslash", "none"]),
+        "How CSV files quote a field. Default: the way that fits every row.")
+    allow_removed: bool = option(
+        "update", FLAG, "Counted files that are gone were deleted, not compacted.", False)
 
     constraints: str | None = option(
         "algorithm", TEXT, "CSV or Parquet file of must-link and cannot-link pairs of --id.")
     neighbors: int | None = option("algorithm", IntRange(1, 1000), "Size of a neighbourhood.")
     min_cluster_size: int | None = option("algorithm", COUNT, "Fewest rows in a cluster.")
-    noise: bool = option("algorithm", FLAG, "Put every row in a cluster (gsdpc).", True)
+    noise: bool = option("algorithm", FLAG, "Mark noise, or label every row (gsdpc).", True)
     eps: float | None = option("algorithm", POSITIVE, "Radius (dbscan). Default: chosen.")
-    min_samples: int | None = option("algorithm", COUNT, "Weight within eps of a core row.")
+    min_samples: float | None = option(
+        "algorithm", Amount(0, min_open=True), "Weight within eps of a core row.")
     init: tuple[tuple[float, ...], ...] | None = option(
         "algorithm", Many(NUMBERS, "x,y;x,y", ";"), "Initial centres (kmeans).")
     passes: int | None = option(
@@ -164,12 +195,13 @@ class Options:
         "job", Table(), "fsspec's options for URLs. They are never recorded.")
     config: str | None = option("job", TEXT, "TOML file of options; those given here win.")
     overwrite: bool = option("job", FLAG, "Replace an earlier OUTPUT.", False)
-    report: bool = option("job", FLAG, "Do not write report.html.", True)
+    report: bool = option("job", FLAG, "Write report.html.", True)
     projection: str = option(
         "job", Choice(["pca", "tsne"]), "How the report maps over two features.", "pca")
     log_format: str = option("job", Choice(["text", "json"]), "Form of the log lines.", "text")
     quiet: bool = option("job", FLAG, "Print errors only.", False)
 
+    given: frozenset[str] = frozenset()  # the options that the user named, whatever their values
 
     @classmethod
     def parse(cls, command: str, given: Mapping[str, Any]) -> Self:
@@ -177,7 +209,7 @@ class Options:
         values = _canonical(command, given)
         if "config" in values:
             values = _canonical(command, _read_job_file(Path(values["config"]))) | values
-        options = cls(**values)
+        options = cls(**values, given=frozenset(values))
         options._check_combination()
         if "cells" in SCOPES[command]:
             options.check_algorithm(*(options.algorithms if command == "compare" else ()))
@@ -191,12 +223,34 @@ class Options:
             if declared.metadata["scope"] in scopes and getattr(self, name) != declared.default
         }
 
+    def named(self, *scopes: str) -> dict[str, Any]:
+        """The options of these groups that are changed, or were given at their defaults."""
+        given = [name for name in self.given if DECLARED[name].metadata["scope"] in scopes]
+        return self.changed(*scopes) | {name: getattr(self, name) for name in sorted(given)}
+
+    def stored(self) -> dict[str, Any]:
+        """What a model keeps as its parameters. A constraints file's URL may be secret."""
+        kept = self.changed("cells", "algorithm", "recut") | {"seed": self.seed}
+        kept.pop("constraints", None)
+        limit = self.changed("read").get("max_invalid")
+        return kept if limit is None else kept | {"max_invalid": limit}
+
+    def following(self, parameters: Mapping[str, Any], features: tuple[str, ...]) -> Self:
+        """These options, with the features and the space of the model of --previous."""
+        kept = {name: parameters.get(name, DECLARED[name].default) for name in SPACE}
+        kept["features"] = features
+        for name, value in self.named("cells").items():
+            if value != kept.get(name, value) and {value, kept[name]} != {"auto", "always"}:
+                raise InputError(f"--previous keeps its own {flag(name)}; leave that option out")
+        return replace(self, **kept)
+
     def resuming(self, algorithm: str, parameters: Mapping[str, Any]) -> Self:
         """These options, laid over those that a saved model was fitted with."""
-        new = self.changed("algorithm", "recut")
+        new = self.named("read", "algorithm", "recut")
         if new.keys() & set(_WAYS_TO_CUT):
             new = dict.fromkeys(_WAYS_TO_CUT) | new
-        options = replace(self, **{**parameters, **new}, algorithm=algorithm)
+        # Only a fit makes passes over all rows.
+        options = replace(self, **{**parameters, "passes": None, **new}, algorithm=algorithm)
         options.check_algorithm()
         return options
 
@@ -219,14 +273,14 @@ class Options:
             raise InputError("--geo takes two columns, as in --geo latitude,longitude")
         if self.geo and (self.metric != "euclidean" or self.features not in (None, self.geo)):
             raise InputError("--geo sets the features and the metric; leave those options out")
-        if (self.geo or self.metric == "cosine") and self.scale not in ("auto", "none"):
+        if (self.geo or self.metric == "cosine") and self.scale not in ("auto", "always", "none"):
             raise InputError("--geo and --metric cosine cannot be scaled; leave --scale out")
         if self.scheduler and (self.cluster_config or self.workers):
             raise InputError("--scheduler brings its workers; drop --workers and --cluster-config")
 
 
 # fmt: on
-DECLARED = {declared.name: declared for declared in fields(Options)}
+DECLARED = {declared.name: declared for declared in fields(Options) if declared.metadata}
 
 
 def flag(name: str) -> str:
@@ -239,10 +293,11 @@ def flag(name: str) -> str:
 def arguments(command: str, options: Options) -> list[str]:
     """The command-line words for the options that a command takes. Secrets are left out."""
     words = []
-    for name, value in options.changed(*SCOPES[command]).items():
+    for name, value in options.named(*SCOPES[command]).items():
         kind = DECLARED[name].metadata["type"]
         if name not in ("storage_options", "config", "overwrite", "quiet"):
-            words += [flag(name)] if kind is FLAG else [flag(name), _spell(kind, value)]
+            switch = f"--{'' if value else 'no-'}{name.replace('_', '-')}"
+            words += [switch] if kind is FLAG else [flag(name), _spell(kind, value)]
     return words
 
 
@@ -268,7 +323,7 @@ def _canonical(command: str, given: Mapping[str, Any]) -> dict[str, Any]:
     known, values = taken_by(command), {}
     for spelled, value in given.items():
         name = spelled.replace("-", "_")
-        negated = name.startswith("no_") and name[3:] in ("report", "noise")
+        negated = name.startswith("no_") and name[3:] in ("report", "noise", "halo")
         name = name[3:] if negated else _SYNONYMS.get(name, name)
         name = "ks" if name == "k" and "ks" in known else name
         if name not in known:

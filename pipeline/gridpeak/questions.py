@@ -39,7 +39,10 @@ def suggest(model: Model | str | Path, n: int = 20) -> list[Suggestion]:
     asked = np.concatenate([known.must, known.cannot]) if known else np.zeros((0, 2), int)
     answered = {frozenset(pair) for pair in (known.names[asked].tolist() if known else ())}
     points = column_major(sample.points[rows])
-    pairs, doubts = doubt.suggest(model.digest.atlas, model.clustering, points, 2 * n)
+    settings = {
+        name: model.parameters[name] for name in model.parameters.keys() & {"neighbors", "seed"}
+    }
+    pairs, doubts = doubt.suggest(model.digest.atlas, model.clustering, points, 2 * n, **settings)
     found = (
         Suggestion(ids[rows[a]], ids[rows[b]], value)
         for (a, b), value in zip(pairs.tolist(), doubts.tolist(), strict=True)
@@ -96,8 +99,7 @@ def query(
 
 def _regions(digest: Digest, density: float) -> list[dict[str, Any]]:
     space, names, cells = digest.reader.space, digest.reader.names, digest.atlas.cells
-    if space.factor is not None:
-        density /= space.factor[cells.high.max(axis=0) > cells.low.min(axis=0)].prod()
+    density /= np.exp(digest.log_stretch)
 
     def describe(region: Cells) -> dict[str, Any]:
         places = {"mean": region.mean}

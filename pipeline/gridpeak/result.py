@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from gridpeak_algorithms.errors import InputError
+
 from .log import Log
 from .model import Model
 from .model_file import load_model
+from .storage import manifest
 from .storage.location import Location
+from .storage.manifest import LABELS, REPORT, SUMMARY, WORK
 from .words import headline
 
 
@@ -19,14 +23,24 @@ class Result:
     model: Model
     summary: dict[str, Any]  # the content of summary.json
     compared: tuple[Model, ...] = ()  # all the models of a comparison
+    label_files: tuple[str, ...] = ()  # reading these gives this whole result, or an error
 
     @classmethod
-    def load(cls, output: str | Path, storage_options: Mapping[str, Any] | None = None) -> Self:
+    def load(
+        cls, output: str | Path | Location, storage_options: Mapping[str, Any] | None = None
+    ) -> Self:
         """The result in an earlier OUTPUT. Of a comparison, only the saved model comes back."""
         folder = Location.of(output, storage_options)
-        model = load_model(output, storage_options)
-        with (folder / "summary.json").open("rb") as file:
-            return cls(str(folder), model, json.load(file))
+        with folder.errors("read"):
+            marker = manifest.marker(folder)
+            model, summary = load_model(folder), json.loads((folder / SUMMARY).read())
+            names = manifest.listed(marker) or [
+                f"{LABELS}/{one}" for one in (folder / LABELS).files()
+            ]
+            if manifest.marker(folder) != marker or (not marker and (folder / WORK).exists()):
+                raise InputError(f"a run is replacing the result in {folder}; try again after it")
+        files = [str(folder / name) for name in names if name.startswith(f"{LABELS}/")]
+        return cls(str(folder), model, summary, label_files=tuple(files))
 
     @property
     def n_clusters(self) -> int:
@@ -39,11 +53,11 @@ class Result:
     @property
     def labels_path(self) -> str:
         """The folder of labelled rows that `run`, `predict` and `update` write."""
-        return f"{self.output}/labels"
+        return f"{self.output}/{LABELS}"
 
     @property
     def report_path(self) -> str:
-        return f"{self.output}/report.html"
+        return f"{self.output}/{REPORT}"
 
     @property
     def clusters(self) -> Any:

@@ -27,7 +27,7 @@ class Source:
     schema: pa.Schema
     n_rows: int | None = None  # where known without reading; a row filter may leave fewer
     partition_keys: tuple[str, ...] = ()  # columns that are folder names, not stored in files
-    files: dict[str, str] = field(default_factory=dict)  # each file's name and version stamp
+    files: dict[str, Any] = field(default_factory=dict)  # each file's receipt, by its identity
 
 
 def block_rows(bytes_per_row: float) -> int:
@@ -35,7 +35,7 @@ def block_rows(bytes_per_row: float) -> int:
 
     A power of two would make the columns compete for the same lines of the cache.
     """
-    return int(min(max(10_000_000 // max(bytes_per_row, 1), 64), 125_000))
+    return int(min(max(10_000_000 // max(bytes_per_row, 1), 1), 125_000))
 
 
 def part_rows(n_rows: int, n_bytes: int) -> int:

@@ -50,7 +50,7 @@ def summarise(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         },
         "scores": plain(scores),
         "parameters": plain(model.parameters | chosen_options(model)),
-        "chosen": list(model.clustering.chosen),
+        "chosen": list(chosen_options(model)),
         "scaling": _scaling(reader.space),
         "constraints": _constraint_effects(model),
         "notes": list(model.clustering.notes),
@@ -59,12 +59,21 @@ def summarise(model: Model, labelled: Labelled | None) -> dict[str, Any]:
 
 
 def chosen_options(model: Model) -> dict[str, Any]:
-    """The options that the algorithm set from the data, in the user's units."""
-    space = model.digest.reader.space
-    return {
-        name: float(space.from_straight(np.asarray(value))) if name in LENGTHS else value
-        for name, value in model.clustering.chosen.items()
-    }
+    """The options that were set from the data, as the user would give them to get this result."""
+    digest, chosen = model.digest, dict(model.clustering.chosen)
+    for name, value in chosen.items():
+        if name in LENGTHS:
+            chosen[name] = float(digest.reader.space.from_straight(np.asarray(value)))
+        elif name == "density":
+            chosen[name] = float(value * np.exp(digest.log_stretch))
+        elif name == "min_cluster_size":
+            chosen[name] = round(value / digest.coverage)
+        elif name == "neighbors":
+            chosen[name] = int(value)
+    has_length = (model.parameters | chosen).keys() & LENGTHS
+    if has_length and digest.reader.space.factor is not None and "scale" not in model.parameters:
+        return chosen | {"scale": "always"}  # `auto` would take the length in the columns' units.
+    return chosen
 
 
 def plain(value: Any) -> Any:

@@ -44,7 +44,7 @@ def sweep(input: Inputs, output: Path, **options: Any) -> Result:
             sample_will_do=ALGORITHMS[parsed.algorithm].fits_on_sample,
         )
         with job.log.step("cluster"):
-            models = _each_k(digest, parsed)
+            models = _each_k(digest, job.options)
             natural = len(cluster(digest, parsed).ids)
         with job.log.step("score"):
             rows = draw_rows(digest, max(models), parsed.seed)
@@ -84,14 +84,16 @@ def _refuse(options: Options, command: str, needed: str, unused: tuple[str, ...]
 def _each_k(digest: Digest, options: Options) -> dict[int, Model]:
     """The models by rising k. The default range stops at the number of cells."""
     ks, cells = sorted(set(options.ks)), digest.atlas.cells
-    if options.ks == Options.ks:
+    if "ks" not in options.given:
         ks = [k for k in ks if k <= len(cells)] or [1]
     if options.algorithm != "kmeans":
         return {k: cluster(digest, replace(options, k=k)) for k in ks}
-    rows = digest.rows
+    rows, space = digest.rows, digest.reader.space
     return {
         k: assemble(digest, clustering, replace(options, k=k), rows)
-        for k, clustering in zip(ks, kmeans_ladder(cells, rows, ks, options.seed), strict=True)
+        for k, clustering in zip(
+            ks, kmeans_ladder(cells, rows, ks, options.seed, space), strict=True
+        )
     }
 
 

@@ -11,19 +11,20 @@ from gridpeak_algorithms.layout import column_major
 from gridpeak_algorithms.regrid import regrid
 from gridpeak_algorithms.survey import Survey
 
+from .arrays import NO_ID
 from .fitting import budget_for
 from .model import Digest
 from .options import Options
 from .reader import Reader
 from .runner import Runner
-from .source import Source
 from .steps.counts import RowCounts
 from .steps.summarise import summarise
 from .steps.survey import survey
+from .storage.inputs import FileSource
 
 
 def fold_in(
-    old: Digest, source: Source, reader: Reader, options: Options, runner: Runner
+    old: Digest, source: FileSource, reader: Reader, options: Options, runner: Runner
 ) -> Digest:
     """The digest of the old rows and those of `source`, in the old space.
 
@@ -34,7 +35,7 @@ def fold_in(
     with log.step("survey"):
         counts, new, _ = survey(source, reader, options, runner, budget.sample)
         new = new.scaled(reader.space)
-        seen = Survey.merge([old.survey, new], budget.sample)
+        seen = Survey.merge(_with_like_ids([old.survey, new]), budget.sample)
     with log.step("grid"):
         if old.survey.sample.complete or old.from_sample:
             grid = Grid.build(seen.sample, budget.cells, options.seed)
@@ -49,7 +50,8 @@ def fold_in(
     constraints = old.constraints and replace(
         old.constraints, cell=atlas.locate(column_major(old.constraints.points))[0]
     )
-    counts, files = RowCounts.merge([old.counts, counts]), old.files | source.files
+    counts, former = RowCounts.merge([old.counts, counts]), set(source.moved.values())
+    files = {name: old.files[name] for name in old.files if name not in former} | source.files
     return replace(
         old,
         counts=counts,
@@ -59,6 +61,22 @@ def fold_in(
         constraints=constraints,
         files=files,
     )
+
+
+def _with_like_ids(surveys: list[Survey]) -> list[Survey]:
+    """The ids of all samples as integers or else as text, with a blank for rows that have none."""
+    known = [one.sample.ids for one in surveys if one.sample.ids is not None]
+    if not known:
+        return surveys
+    as_text = any(ids.dtype == object for ids in known)
+
+    def alike(survey: Survey) -> Survey:
+        ids = np.full(len(survey.sample), NO_ID) if survey.sample.ids is None else survey.sample.ids
+        if as_text:
+            ids = np.array(["" if one == NO_ID else str(one) for one in ids.tolist()], object)
+        return replace(survey, sample=replace(survey.sample, ids=ids))
+
+    return list(map(alike, surveys))
 
 
 def _rehoused(old: Digest, grid: Grid) -> Cells:

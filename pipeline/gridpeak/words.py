@@ -127,7 +127,7 @@ def remarks(summary: Summary) -> Iterator[str]:
     """What was decided for the user, and what the algorithm has to say."""
     values = {name: summary["parameters"][name] for name in summary["chosen"]}
     chosen = [
-        f"{flag(name) if name in DECLARED else name} {value:.4g}"
+        f"{flag(name) if name in DECLARED else name} {value}"
         for name, value in values.items()
         if value is not None
     ]
@@ -137,6 +137,8 @@ def remarks(summary: Summary) -> Iterator[str]:
         yield f"Left out for a missing or infinite feature: {count(summary['n_invalid'], 'row')}."
     if summary["command"].startswith("gridpeak update") and not summary["estimated"]:
         yield "Sizes and statistics cover the new rows only."
+    if n_kept := summary.get("n_rows_kept"):
+        yield f"The labels of {count(n_kept, 'earlier row')} are kept beside them."
     yield from summary["notes"]
 
 

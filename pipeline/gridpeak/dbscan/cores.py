@@ -1,6 +1,7 @@
 """The core rows as Parquet, one file for each tile, and labelling new rows by them."""
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -16,7 +17,6 @@ from ..reader import Reader
 from ..source import Part
 from ..storage.location import Location
 from .labeller import DbscanLabeller, encode
-from .shelf import write_whole
 from .shuffle import checksum_of, runs_of
 
 _QUERY_VALUES = 2**23  # bounds the new rows that share one reading of the core files
@@ -27,7 +27,7 @@ def core_labeller(
 ) -> DbscanLabeller:
     """Gives a row the cluster of its nearest core row within eps, or noise."""
     details = model.clustering.details
-    codes = CoreCodes(cores, details["core_counts"], details["core_boxes"], details["core_eps"][0])
+    codes = CoreCodes(cores, details)
     codes.check()
     return DbscanLabeller(reader, codes, details["core_clusters"], model.ids, add)
 
@@ -48,14 +48,17 @@ def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.nda
         write_statistics=False,
         write_page_checksum=True,
     )
-    write_whole(folder / _name(tile), content.getvalue())
+    with folder.errors("write", OSError):
+        (folder / _name(tile)).write(content.getvalue())
 
 
 class CoreCodes:
     """Holds a run of new rows and one core file at a time, and reads only the files near them."""
 
-    def __init__(self, folder: Location, counts: np.ndarray, boxes: np.ndarray, eps: float) -> None:
-        self.folder, self.counts, self.boxes, self.eps = folder, counts, boxes, float(eps)
+    def __init__(self, folder: Location, details: Mapping[str, np.ndarray]) -> None:
+        self.folder, self.eps = folder, float(details["core_eps"][0])
+        self.counts, self.boxes = details["core_counts"], details["core_boxes"]
+        self.checksums = details.get("core_checksums")  # The first release kept none.
 
     def check(self) -> None:
         """Refuse a folder that lacks a file, before any row is read."""
@@ -89,11 +92,18 @@ class CoreCodes:
     def _read(self, tile: int) -> tuple[np.ndarray, np.ndarray]:
         file = self.folder / _name(tile)
         with _reading(file):
-            content = pa.BufferReader(file.fs.cat_file(file.path))
+            content = pa.BufferReader(file.read())
             table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
             values = np.asarray(table.combine_chunks().to_batches()[0].to_tensor(row_major=False)).T
             columns, pieces = values[:-1], values[-1].astype(np.int32)
-            if len(pieces) != self.counts[tile] or (box_of(columns) != self.boxes[tile]).any():
+            is_other = (
+                self.checksums is not None and zlib.crc32(pieces.data) != self.checksums[tile]
+            )
+            if (
+                is_other
+                or len(pieces) != self.counts[tile]
+                or (box_of(columns) != self.boxes[tile]).any()
+            ):
                 raise ValueError("it belongs to another model")
         return columns, pieces
 

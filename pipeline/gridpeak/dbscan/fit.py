@@ -106,11 +106,12 @@ def _assemble(
         "core_eps": np.array([join.tiles.eps]),
         "core_counts": np.array([one.n_cores for one in joined]),
         "core_boxes": np.array([one.core_box for one in joined]),
+        "core_checksums": np.array([one.checksum for one in joined]),
         "core_clusters": cluster_of,
     }
     labels = public(cluster_of, pieces)
     clustering = Clustering(labels, marks_noise=True, details=details, chosen=chosen)
-    parameters = options.changed("cells", "algorithm") | {"seed": options.seed}
+    parameters = options.stored()
     if options.eps is not None:
         parameters.setdefault("min_samples", _MIN_SAMPLES)
     ids = np.arange(len(rank), dtype=np.int32)

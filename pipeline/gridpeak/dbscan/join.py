@@ -1,5 +1,6 @@
 """Join: link a tile's pieces to those of other tiles, and give border rows their pieces."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Joined(NamedTuple):
     links: np.ndarray  # (l, 2) pieces that are in one cluster
     n_cores: int
     core_box: np.ndarray  # (2, d)
+    checksum: int  # of the core rows' pieces
     probes: np.ndarray  # (p,) the probes that have one of this tile's core rows within eps
     probe_squares: np.ndarray  # (p,) the squared distance to the nearest
     probe_pieces: np.ndarray  # (p,) and its piece
@@ -70,7 +72,8 @@ class Join:
         self._tally(tile, tree.columns, weights, pieces)
         met = np.flatnonzero(probes.labels >= 0)
         found = met, probes.squares[met], probes.labels[met]
-        return Joined(np.concatenate(links), len(cores), cores.boxes[0].copy(), *found)
+        box = cores.boxes[0].copy()
+        return Joined(np.concatenate(links), len(cores), box, zlib.crc32(core_pieces.data), *found)
 
     def statistics(self, tile: int) -> Cells:
         """A joined tile's rows by piece. They go by the shelf: a worker could not hold them all."""

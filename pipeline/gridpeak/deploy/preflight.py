@@ -1,6 +1,5 @@
 """Checks, before any work, that each node runs this gridpeak and sees the job's files."""
 
-import hashlib
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -23,7 +22,6 @@ _SOFTWARE = {
     "gridpeak": "gridpeak:__version__",
 }
 _INPUTS_TRIED = 8
-_TAIL_BYTES = 65_536
 
 _passed: deque[str] = deque(maxlen=64)  # on a worker: the recent jobs that it was checked for
 
@@ -122,24 +120,17 @@ def _mismatch(name: str, found: object, wanted: str) -> str:
 
 
 def _fingerprint(location: Location) -> str | None:
-    """A file's size and the hash of its end, where Parquet keeps its statistics. None if absent.
-
-    Times of writing would not do: they differ between mounts, and between faithful copies.
-    """
+    """None for a file that is absent."""
     with location.errors("read", fix="check its permissions and credentials"):
         if (info := location.info()) is None:
             return None
-        if info["type"] == "directory":
-            return "folder"
-        with location.open("rb") as file:
-            file.seek(max(info["size"] - _TAIL_BYTES, 0))
-            return f"{info['size']}-{hashlib.sha256(file.read()).hexdigest()}"
+        return "folder" if info["type"] == "directory" else location.fingerprint(info["size"] or 0)
 
 
 @contextmanager
 def _empty_file(location: Location) -> Iterator[None]:
     with location.errors("write"):
-        location.open("wb").close()
+        location.write(b"")
     try:
         yield
     finally:

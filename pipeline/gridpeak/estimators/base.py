@@ -72,6 +72,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         for name in estimator.get_params():
             if _OPTION_OF.get(name, name) in stored:
                 setattr(estimator, name, stored[_OPTION_OF.get(name, name)])
+        if "metric" in estimator.get_params() and reader.space.metric != "euclidean":
+            estimator.set_params(metric=reader.space.metric)
         estimator.n_features_in_ = len(reader.names)
         if not any(reader.widths) and reader.names != _default_names(len(reader.names)):
             estimator.feature_names_in_ = np.array(reader.names, object)
@@ -101,6 +103,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         for name, value in self.get_params(deep=False).items():
             if _OPTION_OF.get(name, name) in DECLARED and value is not None:
                 given[_OPTION_OF.get(name, name)] = value
+        if given.get("metric") == "geo":
+            given |= {"metric": None, "geo": "latitude,longitude"}
         if isinstance(given.get("seed"), np.random.RandomState):
             given["seed"] = check_random_state(given["seed"]).randint(2**31 - 1)
         return Options.parse("fit", given | overrides)
@@ -128,9 +132,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.n_clusters_ = len(model.ids)
         self.cluster_centers_ = model.digest.reader.space.restore(self._by_id(model.centres))
 
-    def _by_id(self, values: np.ndarray) -> np.ndarray:
-        """Values in the order of the clustering's clusters, put in the order of their ids."""
-        return values[np.argsort(self.model_.ids)]
+    def _by_id(self, values: np.ndarray, retired: float = np.nan) -> np.ndarray:
+        """Values in the order of the clustering's clusters, indexed by their ids instead."""
+        return by_id(self.model_.ids, values, retired)
 
     def _labeller(self, add: Sequence[str] = ()) -> Labeller:
         return self.model_.labeller(array_reader(self.model_.digest.reader), add)
@@ -148,6 +152,13 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """`function` of the rows' points."""
         work = partial(_function_of_part, array_reader(self.model_.digest.reader), function)
         return rows.map(work, like, positions=False)
+
+
+def by_id(ids: np.ndarray, values: np.ndarray, retired: float) -> np.ndarray:
+    """A row for each id up to the highest. Inherited ids have gaps, which hold `retired`."""
+    rows = np.full((ids.max(initial=-1) + 1, *values.shape[1:]), retired, values.dtype)
+    rows[ids] = values
+    return rows
 
 
 def renamed(model: Model, named: Reader) -> Model:

@@ -10,13 +10,14 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gridpeak_algorithms.lloyd import assign
+from gridpeak_algorithms.space import Space
 
 from ..model import Model, public
 from ..options import Options
 from ..reader import Reader
 from ..source import Part
 from ..steps.label import Labeller
-from .base import Clusterer, check_all_placed
+from .base import Clusterer, by_id, check_all_placed
 from .rows import DaskRows, Rows, array_reader
 
 _NO_VALUES = np.zeros(0)
@@ -54,10 +55,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         return self._extra(self._rows(X), "distance", _NO_VALUES)
 
     def transform(self, X: Any) -> Any:
-        """(n, k) each row's distance to every centre."""
-        rows = self._rows(X)
-        distances = partial(cdist, XB=self._by_id(self.model_.centres))
-        return self._per_row(rows, distances, np.zeros((0, self.n_clusters_)))
+        """(n, k) each row's distance to every centre in the metric; infinite for a retired id."""
+        rows, model = self._rows(X), self.model_
+        distances = partial(_distances, model.digest.reader.space, model.centres, model.ids)
+        return self._per_row(rows, distances, np.zeros((0, len(self.cluster_centers_))))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
@@ -65,7 +66,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        self._n_features_out = self.n_clusters_
+        self._n_features_out = len(self.cluster_centers_)
         self.inertia_ = float(model.clusters.weight @ model.clusters.spread)
 
     def _label_fitted_rows(self, rows: Rows, sample_weight: Any, labeller: Labeller | None) -> None:
@@ -80,6 +81,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         reader = array_reader(self.model_.digest.reader, weights is not None)
         work = partial(_assign_part, reader, self.model_.centres, keep_labels)
         return rows.runner.fold("label", work, rows.source(weights).parts, _merge)
+
+
+def _distances(
+    space: Space, centres: np.ndarray, ids: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    return by_id(ids, space.from_straight(cdist(space.project(centres), points)), np.inf).T
+
+
+def _shares(rule: Any, ids: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return by_id(ids, rule.probabilities(points).T.astype(np.float64), 0).T
 
 
 def _assign_part(
@@ -98,7 +109,8 @@ class _Soft(Clusterer):
     def predict_proba(self, X: Any) -> Any:
         """(n, k) each row's share in every cluster."""
         rows = self._rows(X)
-        return self._extra(rows, "probabilities", np.zeros((0, self.n_clusters_)))
+        shares = partial(_shares, self.model_.clustering.rule, self.model_.ids)
+        return self._per_row(rows, shares, np.zeros((0, len(self.cluster_centers_))))
 
 
 class GaussianMixture(_Soft):
@@ -148,7 +160,7 @@ class GaussianMixture(_Soft):
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
         mixture: Any = model.clustering.rule
-        self.weights_, self.means_ = self._by_id(mixture.weights), self.cluster_centers_
+        self.weights_, self.means_ = self._by_id(mixture.weights, 0), self.cluster_centers_
         units = np.outer(self._factor, self._factor)
         full = self.covariance_type == "full"
         self.covariances_ = self._by_id(mixture.covariances) / (units if full else units.diagonal())

@@ -16,17 +16,18 @@ from gridpeak_algorithms.errors import InputError
 
 from ..constrained import Pairs
 from ..model import Model
-from ..model_file import CORES, find_model
-from ..options import Options
+from ..model_file import find_model
 from ..source import Part
 from ..steps.label import Labeller, Verdict
 from ..storage.location import Location
+from ..storage.manifest import CORES
+from ..summary import chosen_options
 from .base import Clusterer, check_all_placed, renamed
 from .rows import DaskRows, array_reader
 
 
 class DBSCAN(Clusterer):
-    """Exact DBSCAN. `eps` is chosen when left out, and reported as `eps_`.
+    """Exact DBSCAN. `eps` and `min_samples` are chosen when left out: see `eps_`, `min_samples_`.
 
     With `metric="geo"`, rows are latitude and longitude in degrees and `eps` is in metres. For
     Dask input the core rows go to a new folder in `workdir`, which all workers must see; by
@@ -39,7 +40,7 @@ class DBSCAN(Clusterer):
         self,
         eps: float | None = None,
         *,
-        min_samples: int | None = None,
+        min_samples: float | None = None,
         metric: str = "euclidean",
         workdir: str | None = None,
         random_state: Any = None,
@@ -85,14 +86,10 @@ class DBSCAN(Clusterer):
         self.core_sample_indices_ = np.flatnonzero(core)
         return self
 
-    def _options(self, **overrides: Any) -> Options:
-        on_globe = {"metric": None, "geo": "latitude,longitude"} if self.metric == "geo" else {}
-        return super()._options(**on_globe, **overrides)
-
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        chosen = np.array(model.clustering.chosen.get("eps", 0.0))
-        self.eps_ = self.eps or float(model.digest.reader.space.from_straight(chosen))
+        used = model.parameters | chosen_options(model)
+        self.eps_, self.min_samples_ = used["eps"], used["min_samples"]
 
     def _labeller(self, add: Sequence[str] = ()) -> Any:
         return _CoreLabeller(self.model_, self._cores)
@@ -140,10 +137,9 @@ def _labels_and_cores(labeller: Labeller, number: int, part: Part) -> np.ndarray
 
 
 def _read(folder: Location) -> dict[str, bytes]:
-    return {name: folder.fs.cat_file((folder / name).path) for name in folder.files()}
+    return {name: (folder / name).read() for name in folder.files()}
 
 
 def _write(files: dict[str, bytes], folder: Location) -> None:
     for name, content in files.items():
-        with (folder / name).open("wb") as file:
-            file.write(content)
+        (folder / name).write(content)

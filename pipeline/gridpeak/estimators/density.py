@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from gridpeak_algorithms.errors import InputError
 
 from ..constrained import Pairs
-from ..fitting import cluster
-from ..options import Options
+from ..fitting import cut_again
+from ..options import SPACE, Options
 from .base import Clusterer
 
 
@@ -90,10 +90,9 @@ class GSDPC(_Peaks):
         other = copy(self).set_params(n_clusters=n_clusters)
         vars(other).pop("labels_", None)
         cut = Options.parse("recut", {"centres": centres})
-        options = cut.resuming(
-            self.model_.algorithm, other._options().changed("cells", "algorithm")
-        )
-        other._adopt(cluster(self.model_.digest, options))
+        old, own = self.model_, other._options()
+        space = {name: old.parameters.get(name, getattr(Options, name)) for name in SPACE}
+        other._adopt(cut_again(old, cut.resuming(old.algorithm, own.stored() | space)))
         return other
 
     def _options(self, **overrides: Any) -> Options:

@@ -53,7 +53,9 @@ class AgglomerativeClustering(Clusterer):
     @property
     def linkage_matrix_(self) -> np.ndarray:
         """The tree in SciPy's form. Its leaves are cells; `leaves` gives each row's."""
-        return self.model_.clustering.details["linkage"]
+        matrix = self.model_.clustering.details["linkage"].copy()
+        matrix[:, 2] = self.model_.digest.reader.space.from_straight(matrix[:, 2])
+        return matrix
 
     def leaves(self, X: Any) -> Any:
         """The leaf of `linkage_matrix_` that each row belongs to."""

@@ -139,11 +139,16 @@ class DaskRows:
 
         `like` is an empty result. One value for each row of a DataFrame makes a Series.
         """
-        shared = dask.delayed(_Mapper(function, like, self._firsts(positions)), traverse=False)
+        firsts = self._firsts(positions and not self.is_frame)
+        shared = dask.delayed(_Mapper(function, like, firsts), traverse=False)
         rows = self._whole_rows
         if self.is_frame:
+            # Dask may yet fuse the partitions, so their numbers say nothing of a row's position.
+            counted = (
+                [rows.map_partitions(_ones, meta=(None, "int64")).cumsum()] if positions else []
+            )
             meta = _labelled_like(rows.index._meta, like)
-            return rows.map_partitions(_map_frame, shared, meta=meta)
+            return rows.map_partitions(_map_frame, shared, *counted, meta=meta)
         shape = {"drop_axis": 1} if like.ndim == 1 else {"chunks": (rows.chunks[0], like.shape[1:])}
         return rows.map_blocks(_map_block, shared, meta=like, dtype=like.dtype, **shape)
 
@@ -151,24 +156,23 @@ class DaskRows:
     def _whole_rows(self) -> Any:
         return self.values if self.is_frame else self.values.rechunk({1: -1})
 
-    def _lengths(self) -> list[int]:
-        if not self.is_frame and not np.isnan(self.values.chunks[0]).any():
-            return list(self.values.chunks[0])
-        return list(dask.compute(*map(dask.delayed(len), _chunks(self._whole_rows))))
-
     def _firsts(self, positions: bool) -> list[int]:
         n_chunks = self.values.npartitions if self.is_frame else self.values.numblocks[0]
-        return np.cumsum([0, *self._lengths()]).tolist() if positions else [0] * n_chunks
+        return np.cumsum([0, *_lengths(self._whole_rows)]).tolist() if positions else [0] * n_chunks
 
     def _aligned(self, weights: Any) -> list[Any]:
-        if hasattr(weights, "divisions") or np.isnan(getattr(weights, "shape", 0)).any():
-            shares = _chunks(weights)
-            if len(shares) != len(self._firsts(False)):
-                raise InputError("sample_weight must be partitioned like X")
-            return shares
+        """The weights in the chunks of the rows. That costs a pass unless they are so already."""
+        is_series = hasattr(weights, "divisions")
+        if is_series and self.is_frame and weights.npartitions == self.values.npartitions:
+            return _chunks(weights)
         import dask.array as da
 
-        lengths = self._lengths()
+        if is_series or np.isnan(getattr(weights, "shape", 0)).any():
+            chunks = zip(
+                map(dask.delayed(np.asarray), _chunks(weights)), _lengths(weights), strict=True
+            )
+            weights = da.concatenate([da.from_delayed(one, (n,), float) for one, n in chunks])
+        lengths = _lengths(self._whole_rows)
         if np.shape(weights) != (sum(lengths),):
             raise InputError("sample_weight must have one value for each row of X")
         return _chunks(da.asarray(weights).rechunk((tuple(lengths),)))
@@ -181,15 +185,21 @@ class _Mapper:
     def __init__(self, function: RowFunction, like: np.ndarray, firsts: list[int]) -> None:
         self.function, self.like, self.firsts = function, like, firsts
 
-    def apply(self, chunk: Any, number: int) -> np.ndarray:
-        if not len(chunk):
-            return self.like
-        return self.function(number, _part_of(chunk, None, self.firsts[number]))
+    def apply(self, chunk: Any, first: int) -> np.ndarray:
+        return self.function(0, _part_of(chunk, None, first)) if len(chunk) else self.like
 
 
 def _chunks(collection: Any) -> list[Any]:
-    chunks = collection.to_delayed()
-    return chunks if isinstance(chunks, list) else list(chunks.ravel())
+    """A frame's own partitions: the optimiser would fuse them, more so for fewer columns."""
+    if hasattr(collection, "divisions"):
+        return collection.simplify().to_delayed(optimize_graph=False)
+    return list(collection.to_delayed().ravel())
+
+
+def _lengths(collection: Any) -> list[int]:
+    if not hasattr(collection, "divisions") and not np.isnan(collection.chunks[0]).any():
+        return list(collection.chunks[0])
+    return list(dask.compute(*map(dask.delayed(len), _chunks(collection))))
 
 
 def _part_of(chunk: Any, weights: Any, first: int) -> ArrayPart:
@@ -197,11 +207,17 @@ def _part_of(chunk: Any, weights: Any, first: int) -> ArrayPart:
 
 
 def _map_block(block: np.ndarray, mapper: _Mapper, block_id: tuple[int, ...] = (0,)) -> np.ndarray:
-    return mapper.apply(block, block_id[0])
+    return mapper.apply(block, mapper.firsts[block_id[0]])
 
 
-def _map_frame(frame: Any, mapper: _Mapper, partition_info: Any = None) -> Any:
-    return _labelled_like(frame.index, mapper.apply(frame, partition_info["number"]))
+def _map_frame(frame: Any, mapper: _Mapper, counted: Any = ()) -> Any:
+    """`counted` numbers the rows from 1."""
+    first = int(counted.iloc[0]) - 1 if len(counted) else 0
+    return _labelled_like(frame.index, mapper.apply(frame, first))
+
+
+def _ones(frame: Any) -> Any:
+    return _labelled_like(frame.index, np.ones(len(frame), np.int64)).rename(None)
 
 
 def _labelled_like(index: Any, values: np.ndarray) -> Any:

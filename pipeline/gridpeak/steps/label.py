@@ -19,8 +19,7 @@ from ..arrays import canonical_ids, to_index
 from ..reader import Batch, Reader
 from ..runner import Runner
 from ..source import Part, Source
-from ..storage.labels import LabelWriter
-from ..storage.location import Location
+from ..storage.labels import Destination, LabelWriter
 from .counts import RowCounts
 
 MAX_TRUTH_PAIRS = 1_000_000
@@ -53,12 +52,6 @@ class Labelled(NamedTuple):
     sample: Sample  # of `sample_size`, with the rows' cluster ids as its `ids`
 
 
-class Destination(NamedTuple):
-    folder: Location
-    carry: Sequence[str]
-    label_column: str
-
-
 @dataclass(frozen=True)
 class LabelPass:
     """Without a destination, only the statistics are gathered."""
@@ -80,7 +73,7 @@ class LabelPass:
         ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype))
         carry = [*(to.carry if to else ()), self.truth]
-        with LabelWriter(to.folder, number, to.label_column) if to else nullcontext() as writer:
+        with LabelWriter(to, number) if to else nullcontext() as writer:
             for verdict in self.labeller.verdicts(number, part, carry):
                 batch, labels, _ = verdict
                 counts.add(batch)

@@ -1,5 +1,6 @@
 """One schema for files whose columns differ in order, presence and type."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -10,13 +11,14 @@ from .listing import DataFile
 
 def unify(files: Sequence[DataFile], schemas: Sequence[pa.Schema]) -> tuple[pa.Schema, dict]:
     """The columns by name, and for each whose types do not mix, a message that names two files."""
-    if all(schema.equals(schemas[0]) for schema in schemas):
+    if all(schema.equals(schemas[0], check_metadata=True) for schema in schemas):
         return schemas[0], {}
     holders: dict[str, list[tuple[DataFile, pa.DataType]]] = {}
     for file, schema in zip(files, schemas, strict=True):
         for field in schema:
             holders.setdefault(field.name, []).append((file, field.type))
     fields, clashes = [], {}
+    notes = _field_metadata(schemas)
     for name, held in holders.items():
         kind = _common([kind for _, kind in held])
         if kind is None:  # A writer may give any type to a column that is all null.
@@ -29,8 +31,17 @@ def unify(files: Sequence[DataFile], schemas: Sequence[pa.Schema]) -> tuple[pa.S
                 f"{other[0].location}; give it one type in all files"
             )
             kind = pa.string()
-        fields.append((name, kind))
+        fields.append(pa.field(name, kind, metadata=notes[name]))
     return pa.schema(fields), clashes
+
+
+def _field_metadata(schemas: Sequence[pa.Schema]) -> dict[str, dict[bytes, bytes]]:
+    """For each column, the notes that all files agree on, such as the values of a polars Enum."""
+    notes: dict[str, dict[bytes, bytes]] = {}
+    for field in (field for schema in schemas for field in schema if field.type != pa.null()):
+        own = field.metadata or {}
+        notes[field.name] = dict(notes.get(field.name, own).items() & own.items())
+    return defaultdict(dict, notes)
 
 
 def _common(kinds: Sequence[pa.DataType]) -> pa.DataType | None:

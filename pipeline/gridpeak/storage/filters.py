@@ -21,6 +21,11 @@ _FUNCTIONS = {
     ">": "greater",
     ">=": "greater_equal",
 }
+_NUMBER = r"-?\d{1,15}(\.\d+)?"  # Longer ones are codes, which a float would round.
+_TIME = (
+    r"(?P<day>\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))"
+    r"(?:[T ](?P<clock>\d\d(?::\d\d(?::\d\d(?:\.\d+)?)?)?)(?P<offset>Z|[+-]\d\d(?::?\d\d)?)?)?"
+)
 
 
 class Condition(NamedTuple):
@@ -71,16 +76,57 @@ class Condition(NamedTuple):
         if pa.types.is_float16(values.type):
             values = values.cast(pa.float32())
         text, kind = texts([self.value]), values.type
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            return self._test_text(values.cast(pa.string()))
         try:
             value = text.cast(kind)
         except pa.ArrowInvalid:
             if pa.types.is_timestamp(kind):  # A time without an offset is in the column's zone.
                 value = pc.assume_timezone(text.cast(pa.timestamp(kind.unit)), kind.tz or "UTC")
+            elif pa.types.is_date(kind):
+                values, value = values.cast(pa.timestamp("us")), text.cast(pa.timestamp("us"))
             elif pa.types.is_integer(kind) or pa.types.is_decimal(kind):  # as in count>2.5
                 values, value = values.cast(pa.float64(), safe=False), text.cast(pa.float64())
             else:
                 raise
+        return self._compare(values, value)
+
+    def _test_text(self, values: pa.Array) -> pa.BooleanArray:
+        """Where both sides spell times, or numbers that are to be ordered, they count as such."""
+        import pyarrow.compute as pc
+
+        value = texts([self.value])
+        by_letters = self._compare(values, value)
+        if time := re.fullmatch(_TIME, self.value):
+            # A time without an offset is compared with the clock that the text shows.
+            has_offset = bool(time["offset"])
+            fits = pc.match_substring_regex(values, f"^{_TIME}$")
+            spelled = [_time(pc.if_else(fits, values, None), has_offset), _time(value, has_offset)]
+        elif self.is_ordering and re.fullmatch(_NUMBER, self.value):
+            fits = pc.match_substring_regex(values, f"^{_NUMBER}$")
+            spelled = [one.cast(pa.float64()) for one in (pc.if_else(fits, values, None), value)]
+        else:
+            return by_letters
+        return pc.coalesce(self._compare(*spelled), by_letters)
+
+    @property
+    def is_ordering(self) -> bool:
+        return self.operator in ("<", "<=", ">", ">=")
+
+    def _compare(self, values: pa.Array, value: pa.Array) -> pa.BooleanArray:
+        import pyarrow.compute as pc
+
         return pc.call_function(_FUNCTIONS[self.operator], [values, value[0]])
+
+
+def _time(spelled: pa.Array, with_offset: bool) -> pa.Array:
+    """ISO times to the microsecond. Read `with_offset`, one that has none is in UTC."""
+    import pyarrow.compute as pc
+
+    day, clock, offset = pc.extract_regex(spelled, f"^{_TIME}$").flatten()
+    clock = pc.if_else(pc.equal(clock, ""), "00", pc.utf8_slice_codeunits(clock, 0, 15))
+    offset = pc.if_else(pc.equal(offset, ""), "Z", offset) if with_offset else "Z"
+    return pc.binary_join_element_wise(day, "T", clock, offset, "").cast(pa.timestamp("us", "UTC"))
 
 
 def matching(table: pa.RecordBatch, conditions: Sequence[Condition]) -> pa.BooleanArray:

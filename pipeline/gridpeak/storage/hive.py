@@ -12,6 +12,7 @@ from .filters import Condition, texts
 from .listing import DataFile
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
+_TIMES = [pa.timestamp(unit, zone) for zone in (None, "UTC") for unit in ("us", "ns")]
 
 
 def key_schema(files: Sequence[DataFile]) -> pa.Schema:
@@ -49,6 +50,8 @@ def prune(
         if one.column in keys.names:
             one.check(keys)
             key = keys.field(one.column)
+            if key.type in _TIMES:  # As text, each folder's time still has its own offset.
+                key = key.with_type(pa.string())
             files = [file for file in files if one.test(value_of(file, key))[0].as_py()]
             if not files:
                 raise InputError(f"no partition meets --filter {''.join(one)}; check the value")
@@ -57,8 +60,12 @@ def prune(
 
 def _infer(spellings: set[str]) -> pa.DataType:
     values = {unquote(one) for one in spellings}
-    for kind in (pa.int64(), pa.float64(), pa.date32()):
+    for kind in (pa.int64(), pa.float64()):  # 00123 and 123 may be different codes.
         with suppress(pa.ArrowInvalid):
             if values and len(texts(list(values)).cast(kind).unique()) == len(values):
                 return kind
+    for kind in (pa.date32(), pa.bool_(), *_TIMES) if values else ():
+        with suppress(pa.ArrowInvalid):
+            texts(list(values)).cast(kind)
+            return kind
     return pa.string()

@@ -1,10 +1,10 @@
 """From the INPUT of a command to a source of parts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,43 +12,68 @@ from gridpeak_algorithms.errors import InputError
 
 from ..source import Source, part_rows
 from . import columns, hive, parquet
+from .counted import Counted, Receipt
 from .filters import Condition
 from .listing import DataFile, list_files
 from .location import Location
+from .metadata import Metadata
 from .parts import Contents, FilePart
 
 _PIECE_COST = 1_000  # Starting on a piece counts as this many rows, so tiny files are shared out.
+
+Found = Sequence[tuple[DataFile, Contents]]
+
+
+class TextStyle(NamedTuple):
+    """How CSV files are written. What is None is told from each file."""
+
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    quoting: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class FileSource(Source):
     lacking: dict[str, Location] = field(default_factory=dict)  # column -> a file without it
     doubts: dict[str, str] = field(default_factory=dict)  # column -> why it is text, not numbers
+    metadata: Metadata = field(default_factory=Metadata)
+    moved: dict[str, str] = field(default_factory=dict)  # a counted file's name -> its former one
 
 
 def open_input(
     inputs: Sequence[str | Path],
+    scratch: Location,
     *,
     filter: Sequence[str] | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    skip: Mapping[str, str] | None = None,
-) -> Source:
-    """List the files and read their footers. `skip` is the `files` of an earlier source."""
+    style: TextStyle | None = None,
+    names: Iterable[str] = (),
+    skip: Mapping[str, Receipt] | None = None,
+    allow_removed: bool = False,
+) -> FileSource:
+    """List the files and read their footers.
+
+    Text files are parsed into `scratch`; a column of theirs that is one of `names` but for its
+    letter case takes that name. `skip` is the `files` of an earlier source, which are left out.
+    """
     conditions = [Condition.parse(text) for text in filter or ()]
-    files = list_files([Location.of(one, storage_options) for one in inputs])
-    keys = hive.key_schema(files)
-    files = hive.prune(files, conditions, keys)
+    locations = [Location.of(one, storage_options) for one in inputs]
+    listed = list_files(locations)
+    keys = hive.key_schema(listed)
+    files = hive.prune(listed, conditions, keys)
     conditions = [one for one in conditions if one.column not in keys.names]
-    # A file counts as read only under the same conditions on its rows.
-    where = "".join(sorted(f" {''.join(one)}" for one in conditions))
-    files = [file for file in files if _is_new(file, where, skip or {})]
-    stamps = {file.name: file.stamp + where for file in files}
-    contents = zip(files, files[0].location.each(_inspect, files) if files else [], strict=True)
-    found = [(file, one) for file, one in contents if any(piece.n_rows for piece in one.pieces)]
-    if found:
-        return _source(found, keys, conditions, stamps)
+    where = " ".join(sorted("".join(one) for one in conditions))
+    counted = Counted(skip or {}, locations, listed, allow_removed)
+    files = [file for file in files if not counted.knows(file, where)]
+    prints = listed[0].location.each(_fingerprint, files)
+    new = [(file, Receipt(file.stamp, where, one)) for file, one in zip(files, prints, strict=True)]
+    receipts, moved = {file.name: receipt for file, receipt in new}, counted.moved(new)
+    files = [file for file in files if file.name not in moved]
+    names = [*names, *(one.column for one in conditions)]
+    if found := _inspect(files, scratch, style or TextStyle(), names):
+        return replace(_source(found, keys, conditions), files=receipts, moved=moved)
     if skip:
-        return Source([], pa.schema([]), 0)
+        return FileSource([], pa.schema([]), 0)
     raise InputError(
         f"the input has no rows, in {files[0].location} or any other file; check the path"
     )
@@ -77,35 +102,74 @@ def source_locations(source: Source) -> list[Location]:
     return list({file.name: file.location for file in ends}.values())
 
 
-def _is_new(file: DataFile, where: str, counted: Mapping[str, str]) -> bool:
-    if counted.get(file.name) not in (None, file.stamp + where):
-        if f"{counted[file.name]} ".startswith(f"{file.stamp} "):
-            raise InputError(
-                f"the model counted {file.location} under another --filter; "
-                "repeat that filter, or name only the new files"
-            )
-        raise InputError(
-            f"{file.location} was rewritten after the model counted its rows; "
-            "fit again with `gridpeak run`"
+def _fingerprint(file: DataFile) -> str:
+    with file.location.errors("read"):
+        return file.location.fingerprint(file.size)
+
+
+def _inspect(
+    files: Sequence[DataFile], scratch: Location, style: TextStyle, names: Sequence[str]
+) -> Found:
+    """The files that have rows, with their contents."""
+    stored = [file for file in files if not file.is_text]
+    each = stored[0].location.each if stored else scratch.each
+    contents = dict(zip([file.name for file in stored], each(parquet.inspect, stored), strict=True))
+    int96 = [file for file in stored if contents[file.name].metadata.has_int96]
+    if any(each(parquet.needs_microseconds, int96)):
+        again = each(lambda file: parquet.inspect(file, int96_unit="us"), int96)
+        contents |= zip([file.name for file in int96], again, strict=True)
+    spellings = {name.casefold(): name for name in names}
+    for number, file in enumerate(file for file in files if file.is_text):
+        contents[file.name] = _parse(file, scratch / f"text-{number}", style, spellings)
+    found = [(file, contents[file.name]) for file in files]
+    return _with_index([pair for pair in found if any(piece.n_rows for piece in pair[1].pieces)])
+
+
+def _parse(file: DataFile, copy: Location, style: TextStyle, spellings: dict[str, str]) -> Contents:
+    from . import csv, csv_types
+
+    with file.location.errors("read"), file.location.downloaded() as path:
+        text = csv.TextFile(path, file.location, style.encoding, style.quoting)
+        folded = [name.casefold() for name in text.names]
+        for at, name in enumerate(folded):
+            if folded.count(name) == 1:
+                text.names[at] = spellings.setdefault(name, text.names[at])
+        doubts = csv_types.convert(text, style.decimal, copy)
+    return parquet.inspect(file, copy)._replace(doubts=doubts)
+
+
+def _with_index(found: Found) -> Found:
+    """Make a column of a pandas index that the files hold as a range, unless it only counts rows.
+
+    pandas itself drops a range that has no name when it reads several files.
+    """
+    stored = {name for _, one in found for name in one.schema.names}
+    wanted = {
+        index.column
+        for index in (one.metadata.range_index for _, one in found)
+        if index
+        and (
+            index.name is not None
+            or index.column in stored
+            or (len(found) == 1 and index[2:] != (0, 1))
         )
-    return file.name not in counted
+    }
+    result = []
+    for file, one in found:
+        if (index := one.metadata.range_index) and index.column in wanted:
+            schema = one.schema.append(pa.field(index.column, pa.int64()))
+            one = one._replace(
+                schema=schema, pieces=[piece._replace(range_index=index) for piece in one.pieces]
+            )
+        else:
+            one = one._replace(metadata=one.metadata._replace(range_index=None))
+        result.append((file, one))
+    return result
 
 
-def _inspect(file: DataFile) -> Contents:
-    if not file.is_text:
-        return parquet.inspect(file)
-    from . import text
-
-    return text.inspect(file)
-
-
-def _source(
-    found: Sequence[tuple[DataFile, Contents]],
-    keys: pa.Schema,
-    conditions: Sequence[Condition],
-    stamps: dict[str, str],
-) -> FileSource:
+def _source(found: Found, keys: pa.Schema, conditions: Sequence[Condition]) -> FileSource:
     stored, doubts = columns.unify([file for file, _ in found], [one.schema for _, one in found])
+    metadata = Metadata.merge(stored, [(file, one.schema, one.metadata) for file, one in found])
     keys = pa.schema([key for key in keys if _is_only_folder(key, found)])
     schema = pa.schema([*(one for one in stored if one.name not in keys.names), *keys])
     lacking: dict[str, Location] = {}
@@ -119,13 +183,13 @@ def _source(
     runs = _cut(pieces, sum(file.size for file, _ in found))
     parts = [FilePart(run, schema, tuple(keys.names), conditions) for run in runs]
     n_rows = sum(piece.n_rows for piece in pieces)
-    source = FileSource(parts, schema, n_rows, tuple(keys.names), stamps, lacking, doubts)
+    source = FileSource(parts, schema, n_rows, tuple(keys.names), {}, lacking, doubts, metadata)
     require_columns(source, [one.column for one in conditions])
-    require_numbers(source, [one.column for one in conditions if one.operator[0] in "<>"])
+    require_numbers(source, [one.column for one in conditions if one.is_ordering])
     return source
 
 
-def _is_only_folder(key: pa.Field, found: Sequence[tuple[DataFile, Contents]]) -> bool:
+def _is_only_folder(key: pa.Field, found: Found) -> bool:
     """Some writers store a key in the files too. If it says more there, it is a plain column."""
     return all(
         not file.is_text and parquet.only_holds(file, key.name, hive.text_of(file, key.name))

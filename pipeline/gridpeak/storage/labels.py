@@ -1,32 +1,50 @@
 """Writes the labelled rows of one part."""
 
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from . import annotations
 from .location import Location
+from .manifest import label_name
+from .metadata import Metadata
+
+
+class Destination(NamedTuple):
+    """Where a run's label files go, and what they hold."""
+
+    folder: Location
+    run: str
+    carry: Sequence[str]  # the input's columns; all others are added by gridpeak
+    metadata: Metadata
+    label_column: str = "cluster"
+    first_part: int = 0  # above that of any label file that is kept from an earlier run
 
 
 class LabelWriter:
     """One file for each run of rows in the same folder.
 
-    A file appears whole, under a name that depends only on its place in the input, so a task
-    may run twice, even at the same time.
+    A file appears whole, under a name that depends only on the run and on its place in the input,
+    so a task may run twice, even at the same time.
     """
 
-    def __init__(self, location: Location, number: int, label_column: str = "cluster") -> None:
-        self.location, self.number, self.label_column = location, number, label_column
+    def __init__(self, to: Destination, number: int) -> None:
+        self.to, self.number = to, number
         # Drafts lie beside the labels, so that those of a killed task are never committed.
-        drafts = location.parent.path if location.is_local else tempfile.gettempdir()
+        drafts = to.folder.parent.path if to.folder.is_local else tempfile.gettempdir()
         self._draft = Path(drafts, f".gridpeak-{uuid4().hex}.tmp")
         self._writer: pq.ParquetWriter | None = None
         self._folder, self._n_files = "", 0
+        self._foreign = {
+            name: tags for name, tags in to.metadata.foreign.items() if name in to.carry
+        }
 
     def __enter__(self) -> Self:
         return self
@@ -34,20 +52,17 @@ class LabelWriter:
     def write(self, table: pa.RecordBatch, folder: str = "") -> None:
         if not len(table):
             return
-        with self.location.errors("write", OSError):
+        with self.to.folder.errors("write", OSError):
             if folder != self._folder:
                 self._publish()
             if self._writer is None:
-                self._draft.parent.mkdir(parents=True, exist_ok=True)
-                settings = _settings(table, self.label_column)
-                self._writer = pq.ParquetWriter(self._draft, table.schema, **settings)
-                self._folder = folder
+                self._writer, self._folder = self._start(table), folder
             self._writer.write_batch(table)
 
     def __exit__(self, kind: object, *_: object) -> None:
         try:
             if kind is None:
-                with self.location.errors("write", OSError):
+                with self.to.folder.errors("write", OSError):
                     self._publish()
         finally:
             if self._writer is not None:
@@ -55,41 +70,52 @@ class LabelWriter:
                     self._writer.close()
             self._draft.unlink(missing_ok=True)
 
+    def _start(self, table: pa.RecordBatch) -> pq.ParquetWriter:
+        self._draft.parent.mkdir(parents=True, exist_ok=True)
+        added = table.schema.names[len(self.to.carry) :]
+        schema = self.to.metadata.describe(table.schema, added)
+        # Arrow would order intervals and geometries by their bytes, which is no order of theirs.
+        ordered = [name for name in schema.names if name not in self._foreign]
+        statistics = ordered if self._foreign else True
+        return pq.ParquetWriter(
+            self._draft, schema, write_statistics=statistics, **_settings(table)
+        )
+
     def _publish(self) -> None:
         if self._writer is None:
             return
         self._writer.close()
-        target = self.location / self._folder / f"part-{self.number:06}-{self._n_files:05}.parquet"
-        target.parent.make_folder()
+        if self._foreign:
+            annotations.restore(self._draft, self._foreign)
+        name = label_name(self.to.first_part + self.number, self._n_files, self.to.run)
+        target = self.to.folder / self._folder / name
         if target.is_local:
+            target.parent.make_folder()
             self._draft.replace(target.path)
+            target.sync()  # here, while other tasks work, and not in the commit
         else:
-            target.fs.put_file(str(self._draft), target.path)
+            target.upload(str(self._draft))
         self._writer, self._n_files = None, self._n_files + 1
 
 
-def _settings(table: pa.RecordBatch, label_column: str) -> dict[str, Any]:
-    """For each column, the cheapest encoding that keeps it small, judged by the first block."""
-    encodings: dict[str, str] = {}
+def _settings(table: pa.RecordBatch) -> dict[str, Any]:
+    """Dictionary or plain encoding for each column, judged by the first block.
+
+    Those two are the defaults of every mainstream writer, so every reader has them right.
+    """
     dictionary, codecs = [], {}
     for field, values in zip(table.schema, table.columns, strict=True):
         kind, codecs[field.name] = field.type, "snappy"
-        if field.name == label_column and encodings:  # Quicker, and readers need deltas anyway.
-            encodings[field.name] = "DELTA_BINARY_PACKED"
-        elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)) or _repeats(values):
+        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)) or _repeats(values):
             dictionary.append(field.name)
-        elif pa.types.is_integer(kind):
-            encodings[field.name], codecs[field.name] = "DELTA_BINARY_PACKED", "none"
-        else:
+        elif pa.types.is_floating(kind):
             codecs[field.name] = "none"  # Measurements hardly compress.
     # Codecs by name reach no nested column, which suits only embeddings.
     nested = [kind for kind in table.schema.types if kind.num_fields]
     embeddings = all(pa.types.is_floating(getattr(one, "value_type", one)) for one in nested)
     return {
         "use_dictionary": dictionary,
-        "column_encoding": encodings,
         "compression": codecs if embeddings else "snappy",
-        "write_statistics": False,
         "write_batch_size": 16_384,
     }
 

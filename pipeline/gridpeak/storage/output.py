@@ -6,24 +6,23 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, Self
-from uuid import uuid4
 
 from gridpeak_algorithms.errors import InputError
 
-from . import commit
+from . import commit, manifest
 from .listing import is_glob, list_files, would_match
 from .location import Location
+from .manifest import CORES, LABELS, MODEL, REPORT, SUCCESS, SUMMARY, WORK
 
-_WORK = ".gridpeak"
-_TOKEN = re.compile("[0-9a-f]{32}")
-_SIGNATURE = "gridpeak\n"  # the content of _SUCCESS, which other tools leave empty
-_SURELY_OURS = re.compile(r"labels/([^/]+=[^/]*/)*part-\d{6,}-\d{5,}\.parquet|model\.gridpeak")
-_MAYBE_OURS = re.compile(r"cores/.+|summary\.json|report\.html|_SUCCESS")
+# What Finder and Explorer leave in any folder that they show.
+_LITTER = re.compile(r"(.*/)?(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)")
 
 
 class Output:
-    """Write to `staging`, then `commit`. Leaving without a commit changes nothing in OUTPUT.
+    """Write to `staging`, then `commit`. Leaving without a commit changes nothing in OUTPUT, and
+    takes nothing from another run that is writing to it.
 
     Entering undoes a commit that was cut short, so read a model that lies in OUTPUT after that.
     """
@@ -38,20 +37,25 @@ class Output:
     ) -> None:
         self.location = Location.of(target, storage_options).resolve()
         self._inputs = [Location.of(one, storage_options) for one in inputs]
-        self._overwrite, self._token = overwrite, uuid4().hex
-        self._work = self.location / _WORK
-        self._run, self._owner = self._work / self._token, self._work / "owner"
-        self.staging, self.scratch = self._run / "new", self._run / "scratch"
+        self._overwrite, self.run = overwrite, token_hex(8)
+        self._folder = self.location / WORK / self.run
+        self.staging, self.scratch = self._folder / "new", self._folder / "scratch"
+        self._builds_on_earlier = False
 
     def __enter__(self) -> Self:
         with ExitStack() as stack, self.location.errors("write to"):
             self._check_apart()
-            if not self._work.exists():
+            if not self._folder.parent.exists():
                 self._check_content()
-            self._lock(stack)
+            is_alone = self._lock(stack)
             stack.callback(self._clean)
-            self._take_over()
-            self._check_content()
+            self._earlier = commit.runs_in(self._folder.parent)
+            (self._folder / "claim").write(b"")
+            with commit.turn(self._folder, self.location):
+                self._check_content()
+                self._found = manifest.marker(self.location)
+                if is_alone:
+                    self._discard_earlier()
             self.staging.make_folder()
             self.scratch.make_folder()
             self._exit = stack.pop_all()
@@ -60,42 +64,53 @@ class Output:
     def __exit__(self, *_: object) -> None:
         self._exit.close()
 
-    def commit(self) -> None:
-        """Put what is staged in the place of the earlier output."""
-        with self.location.errors("write to", OSError), commit.pulse(self._run):
-            self._check_owner()
-            self._check_content()
-            commit.write(self.staging / commit.SUCCESS, _SIGNATURE)
-            commit.swap(self._run, self.location)
+    def label_files(self) -> list[str]:
+        """The labels that stand in OUTPUT, by their paths in `labels/`.
 
-    def _check_owner(self) -> None:
-        # A later run names itself the owner and then looks for a pulse. This one has started
-        # its pulse and now looks at the owner: so either that run waits, or this one gives up.
-        if commit.read(self._owner) != self._token:
+        A run that has asked for them commits only if no other run has done so in the meantime.
+        """
+        self._builds_on_earlier = True
+        return list(filter(manifest.LABEL_FILE.fullmatch, (self.location / LABELS).files()))
+
+    def commit(self) -> None:
+        """Put what is staged in the place of the earlier output. Raises only if that failed."""
+        with self.location.errors("write to", OSError):
+            self._check_claim()
+            manifest.write(self.staging, self.run)
+            ours = manifest.marker(self.staging)
+            try:
+                with commit.turn(self._folder, self.location):
+                    self._check_claim()
+                    self._check_content()
+                    commit.swap(self._folder, self.location)
+                    self._discard_earlier()
+            except BaseException:
+                if ours is None or manifest.marker(self.location) != ours:
+                    raise
+
+    def _check_claim(self) -> None:
+        overtaken = self._builds_on_earlier and manifest.marker(self.location) != self._found
+        if overtaken or not (self._folder / "claim").exists():
             raise InputError(
-                f"a later run has taken over {self.location}; give each run its own OUTPUT"
+                f"another run has taken over {self.location}; give each run its own OUTPUT"
             )
 
     def _check_apart(self) -> None:
         output = self.location
         for given in self._inputs:
             with given.errors("read"):
-                if is_glob(given):
-                    label = output / "labels" / "part-000000-00000.parquet"
-                    overlap = given.fs.protocol == output.fs.protocol and would_match(
-                        given, label.path
-                    )
-                else:
-                    overlap = _holds(str(given.resolve()), str(output))
-            if overlap or _holds(str(output), str(given.resolve())):
+                label = output / LABELS / manifest.label_name(0, 0, self.run)
+                overlap = would_match(given, label) if is_glob(given) else given.holds(output)
+            if overlap or output.holds(given):
                 raise InputError(
                     f"OUTPUT {output} overlaps the input {given}; choose another folder"
                 )
-        if output.is_local and (output / "labels").exists():  # The input may hold links into it.
-            for file in list_files(self._inputs):
-                if _holds(str(output), file.name):
+        if output.is_local and (output / LABELS).exists():  # The input may hold links into it.
+            files = [file.location for file in list_files(self._inputs) if file.location.is_local]
+            for file in {file.resolve().parent.path: file for file in files}.values():
+                if output.holds(file):
                     raise InputError(
-                        f"the input {file.location} lies in OUTPUT {output}; choose another folder"
+                        f"the input {file} lies in OUTPUT {output}; choose another folder"
                     )
 
     def _check_content(self) -> None:
@@ -103,15 +118,16 @@ class Output:
         if output.exists() and not output.is_dir():
             raise InputError(f"OUTPUT {output} is a file; name a folder")
         # Only our own folders are entered: a mistyped OUTPUT may hold millions of files.
-        names = [name for name in output.names() if name not in (_WORK, ".DS_Store")]
-        for folder in ("labels", "cores"):
+        names = [name for name in output.entries() if name != WORK]
+        for folder in (LABELS, CORES):
             if folder in names and (output / folder).is_dir():
                 names.remove(folder)
-                inside = (output / folder).files()
-                names += [f"{folder}/{name}" for name in inside if not name.endswith(".DS_Store")]
-        others = [name for name in names if not _SURELY_OURS.fullmatch(name)]
-        if len(others) < len(names) or commit.read(output / commit.SUCCESS) == _SIGNATURE:
-            others = [name for name in others if not _MAYBE_OURS.fullmatch(name)]
+                names += [f"{folder}/{name}" for name in (output / folder).files()]
+        names = [name for name in names if not _LITTER.fullmatch(name)]
+        others = [name for name in names if not _is_surely_ours(name)]
+        if len(others) < len(names) or manifest.is_ours(manifest.marker(output)):
+            common = (SUMMARY, REPORT, SUCCESS)  # Other tools write these too.
+            others = [one for one in others if not (one in common or one.startswith(f"{CORES}/"))]
         if others:
             raise InputError(
                 f"OUTPUT {output} holds {others[0]}, which gridpeak did not write; "
@@ -122,51 +138,48 @@ class Output:
                 f"OUTPUT {output} holds an earlier result; add --overwrite to replace it"
             )
 
-    def _lock(self, stack: ExitStack) -> None:
+    def _lock(self, stack: ExitStack) -> bool:
         """Make the folder, and turn away a second run on this machine. The lock dies with us."""
-        if not self.location.is_local or sys.platform == "win32":
-            return
-        import fcntl
-
+        if not self.location.is_local:
+            return False
         folder = Path(self.location.path)
         is_new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, handle)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"another run is writing to {folder}; wait for it, or choose another OUTPUT"
-            ) from None
-        except OSError:
-            pass  # Some network file systems have no locks. The owner file protects those.
+        is_locked = sys.platform != "win32" and _flock(folder, stack)
         if is_new:
             stack.callback(_remove_if_empty, self.location)
+        return is_locked
 
-    def _take_over(self) -> None:
-        """Become the one run that may commit, and clear away those that came before."""
-        # They are listed first: a run makes its folder only after it has named itself the owner.
-        earlier = [self._work / name for name in self._work.names() if _TOKEN.fullmatch(name)]
-        commit.write(self._owner, self._token)
-        for run in earlier:
-            commit.wait_for(run)
-            if commit.is_unfinished(run, self.location):
-                with commit.pulse(run):
-                    self._check_owner()
-                    commit.undo(run, self.location)
+    def _discard_earlier(self) -> None:
+        """Clear away the runs that began before this one. Any that still lives cannot commit."""
+        for run in self._earlier:
             commit.discard(run, self.location)
 
     def _clean(self) -> None:
         with suppress(Exception):  # What is left, the next run clears away.
-            commit.discard(self._run, self.location)
-            if commit.read(self._owner) == self._token:
-                self._owner.remove()
-            _remove_if_empty(self._work)
+            commit.discard(self._folder, self.location)
+            _remove_if_empty(self._folder.parent)
 
 
-def _holds(folder: str, path: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
+def _is_surely_ours(name: str) -> bool:
+    folder, _, rest = name.partition("/")
+    return name == MODEL or (folder == LABELS and bool(manifest.LABEL_FILE.fullmatch(rest)))
+
+
+def _flock(folder: Path, stack: ExitStack) -> bool:
+    import fcntl
+
+    handle = os.open(folder, os.O_RDONLY)
+    stack.callback(os.close, handle)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"another run is writing to {folder}; wait for it, or choose another OUTPUT"
+        ) from None
+    except OSError:
+        return False  # Some network file systems have no locks. `commit.turn` protects those.
+    return True
 
 
 def _remove_if_empty(folder: Location) -> None:

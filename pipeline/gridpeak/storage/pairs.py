@@ -1,7 +1,7 @@
 """Files of pairs of rows: constraints to read, and questions to write."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from gridpeak_algorithms.errors import InputError
 
 from ..arrays import canonical_ids
-from . import delimited
+from .csv import Batches, TextFile
 from .listing import is_parquet
 from .location import Location
 
@@ -25,23 +25,18 @@ _PLAIN_ID = re.compile(
     re.I,
 )
 
-Rows = Iterator[tuple[np.ndarray, list[pa.Array]]]  # (n,) line or row numbers, and a, b, type
 
-
-def read_constraints(location: Location) -> tuple[pa.StringArray, pa.StringArray, np.ndarray]:
+def read_constraints(
+    location: Location, encoding: str = "utf-8"
+) -> tuple[pa.StringArray, pa.StringArray, np.ndarray]:
     """The two ids of each pair as text, and (n,) whether it is a must-link."""
-    found = [(pa.nulls(0, pa.string()), pa.nulls(0, pa.string()), np.zeros(0, bool))]
     with location.errors("read the constraints in"):
         if location.is_dir():
             raise InputError(f"{location} is a folder; give the constraints as one file")
-        unit, batches = ("row", _parquet) if is_parquet(location) else ("line", _text)
-        n_rows = 0
-        for lines, cells in batches(location):
-            n_rows += len(lines)
-            _check_count(n_rows, location)
-            found.append(_pairs(lines, cells, unit, location))
-    a, b, must = zip(*found, strict=True)
-    return pa.concat_arrays(a), pa.concat_arrays(b), np.concatenate(must)
+        if is_parquet(location):
+            return _from_parquet(location)
+        with location.downloaded() as path:
+            return _from_text(TextFile(path, location, encoding, None))
 
 
 def write_pairs(file: IO[str], a: Sequence[Any], b: Sequence[Any], doubt: Sequence[float]) -> None:
@@ -56,27 +51,34 @@ def _cell(text: str) -> str:
     return text if _PLAIN_ID.fullmatch(text) else "\"'{}'\"".format(text.replace('"', '""'))
 
 
-def _text(location: Location) -> Rows:
-    dialect = delimited.sniff(location)
-    places = _find_columns(dialect.names, location)
-    for lines, cells in delimited.rows(location, dialect):
-        a, b, kind = (pc.if_else(pc.equal(cells[at], ""), None, cells[at]) for at in places)
-        yield (
-            lines,
-            [*(pc.replace_substring_regex(one, r"(?s)^'(.*)'$", r"\1") for one in (a, b)), kind],
-        )
+def _from_text(file: TextFile) -> tuple[pa.Array, pa.Array, np.ndarray]:
+    location = file.name
+    places = _find_columns(file.names, location)
+
+    def gather(batches: Batches) -> tuple[list[int], list[pa.Array]]:
+        numbers: list[int] = []
+        columns = [[pa.nulls(0, pa.string())] for _ in places]
+        for lines, cells in batches:
+            numbers += lines.tolist()
+            _check_count(len(numbers), location)
+            for column, at in zip(columns, places, strict=True):
+                column.append(pc.if_else(pc.equal(cells[at], ""), None, cells[at]))
+        return numbers, list(map(pa.concat_arrays, columns))
+
+    lines, (a, b, kind) = file.read(gather)
+    a, b = (pc.replace_substring_regex(one, r"(?s)^'(.*)'$", r"\1") for one in (a, b))
+    return _pairs(a, b, kind, lambda row: f"line {lines[row]} of {location}")
 
 
-def _parquet(location: Location) -> Rows:
-    with location.open() as file:
-        reader, start = pq.ParquetFile(file, pre_buffer=False), 1
-        stored = reader.schema_arrow.names
-        names = [stored[at] for at in _find_columns(stored, location)]
-        _check_count(reader.metadata.num_rows, location)
-        for table in reader.iter_batches(columns=names, use_threads=False):
-            table.validate(full=True)
-            yield np.arange(start, start + len(table)), [_as_text(table[name]) for name in names]
-            start += len(table)
+def _from_parquet(location: Location) -> tuple[pa.Array, pa.Array, np.ndarray]:
+    reader = pq.ParquetFile(pa.BufferReader(location.read()))
+    stored = reader.schema_arrow.names
+    names = [stored[at] for at in _find_columns(stored, location)]
+    _check_count(reader.metadata.num_rows, location)
+    table = reader.read(names, use_threads=False)
+    table.validate(full=True)
+    a, b, kind = (_as_text(table[name].combine_chunks()) for name in names)
+    return _pairs(a, b, kind, lambda row: f"row {row + 1} of {location}")
 
 
 def _as_text(values: pa.Array) -> pa.Array:
@@ -102,18 +104,20 @@ def _check_count(n_rows: int, location: Location) -> None:
 
 
 def _pairs(
-    lines: np.ndarray, cells: list[pa.Array], unit: str, location: Location
+    a: pa.Array, b: pa.Array, kind: pa.Array, place: Callable[[int], str]
 ) -> tuple[pa.Array, pa.Array, np.ndarray]:
-    a, b, kind = cells
     kind = pc.utf8_trim_whitespace(kind.fill_null(""))
-    must = delimited.matches(kind, "must[-_ ]?link")
-    known = must | delimited.matches(kind, "cannot[-_ ]?link")
-    for at in np.flatnonzero(~known & ~delimited.matches(kind, ""))[:1]:
+    must, cannot, blank = (
+        pc.match_substring_regex(kind, f"(?i)^({words})$").to_numpy(zero_copy_only=False)
+        for words in ("must[-_ ]?link", "cannot[-_ ]?link", "")
+    )
+    known = must | cannot
+    for row in np.flatnonzero(~known & ~blank)[:1]:
         raise InputError(
-            f"{unit} {lines[at]} of {location} has the type {kind[at].as_py()[:40]!r}; "
+            f"{place(row)} has the type {kind[row].as_py()[:40]!r}; "
             "write must-link or cannot-link, or leave it empty"
         )
-    blank = pc.or_(a.is_null(), b.is_null()).to_numpy(zero_copy_only=False)
-    for at in np.flatnonzero(known & blank)[:1]:
-        raise InputError(f"{unit} {lines[at]} of {location} lacks an id; fill in both a and b")
+    lacking = pc.or_(a.is_null(), b.is_null()).to_numpy(zero_copy_only=False)
+    for row in np.flatnonzero(known & lacking)[:1]:
+        raise InputError(f"{place(row)} lacks an id; fill in both a and b")
     return a.filter(known), b.filter(known), must[known]

@@ -5,16 +5,22 @@ from contextlib import contextmanager
 from math import ceil
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridpeak_algorithms.errors import InputError
 
+from ..arrays import to_arrow
 from ..source import block_rows
 from .listing import DataFile
+from .location import Location
+from .metadata import FileMetadata, RangeIndex
 from .parts import Contents
+from .remote_file import RemoteFile
 
 _MIB = 2**20
+_UNEVEN_ROWS = 1024  # in a batch, where a few rows could hold most of a large column's bytes
 
 
 class Piece(NamedTuple):
@@ -23,40 +29,68 @@ class Piece(NamedTuple):
     file: DataFile
     groups: tuple[int, ...]
     n_rows: int
+    first_row: int = 0
+    copy: Location | None = None  # for a text file, its rows as Parquet
+    int96_unit: str = "ns"
+    range_index: RangeIndex | None = None  # a column that the file holds only as a note
 
     def read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Those of these columns that the file has, typed as they are stored."""
-        with _opened(self.file, len(schema)) as reader:
+        with _opened(self.file, self.copy, len(schema), self.int96_unit) as (reader, source):
             stored = set(reader.schema_arrow.names)
             names = [name for name in schema.names if name in stored]
             n_read = 0
             for group in self.groups:  # Across row groups, Arrow fails on nested dictionaries.
-                for table in _batches(reader, group, names):
+                for table in _batches(reader, source, group, names):
+                    if self.range_index and self.range_index.column in schema.names:
+                        rows = self.first_row + n_read + np.arange(len(table))
+                        keys = to_arrow(self.range_index.start + self.range_index.step * rows)
+                        table = table.append_column(self.range_index.column, keys)
                     n_read += len(table)
                     yield table
             if n_read != self.n_rows:
                 raise ValueError(f"it gives {n_read} rows where its footer has {self.n_rows}")
 
 
-def inspect(file: DataFile) -> Contents:
-    """Reads only the footer. Each row group is a piece."""
-    with _opened(file) as reader:
+def inspect(file: DataFile, copy: Location | None = None, int96_unit: str = "ns") -> Contents:
+    """Reads the footer. Each row group is a piece."""
+    with _opened(file, copy, int96_unit=int96_unit) as (reader, _):
         footer, schema = reader.metadata, reader.schema_arrow.remove_metadata()
-        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         if len(set(schema.names)) < len(schema):
             raise InputError(f"{file.location} has two columns of one name; rename one")
-    return Contents(schema, [Piece(file, (at,), size) for at, size in enumerate(sizes)], {})
+        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        metadata = FileMetadata.of(footer, schema)
+    firsts = np.cumsum([0, *sizes]).tolist()
+    pieces = [Piece(file, (at,), n, firsts[at], copy, int96_unit) for at, n in enumerate(sizes)]
+    return Contents(schema, pieces, {}, metadata)
+
+
+def needs_microseconds(file: DataFile) -> bool:
+    """Whether INT96 times are to be read as microseconds. Nanoseconds end in the year 2262.
+
+    Spark's are microseconds. Other writers do not say, and keep no statistics for this type, so
+    their columns are read once to see.
+    """
+    with _opened(file, int96_unit="us") as (reader, _):
+        if any(key.startswith(b"org.apache.spark") for key in reader.metadata.metadata or ()):
+            return True
+        leaves = [at for at, one in enumerate(reader.schema) if one.physical_type == "INT96"]
+        for group in range(reader.num_row_groups):
+            for table in reader.reader.iter_batches(2**16, [group], leaves, use_threads=False):
+                if any(map(_is_past_nanoseconds, table.columns)):
+                    return True
+    return False
 
 
 def join(pieces: Sequence[Piece]) -> Piece:
     """Pieces of one file as one, so that it is opened once."""
     groups = tuple(group for piece in pieces for group in piece.groups)
-    return Piece(pieces[0].file, groups, sum(piece.n_rows for piece in pieces))
+    return pieces[0]._replace(groups=groups, n_rows=sum(piece.n_rows for piece in pieces))
 
 
 def only_holds(file: DataFile, name: str, value: Any) -> bool:
     """Whether the footer's statistics show that a column has just this value, or None."""
-    with _opened(file) as reader:
+    with _opened(file) as (reader, _):
         paths, footer = reader.reader.column_paths, reader.metadata
         if [name] not in paths:
             return False
@@ -74,60 +108,119 @@ def _is_constant(facts: pq.Statistics, n_rows: int, value: Any) -> bool:
     return not facts.null_count and all(str(end).lower() == str(value).lower() for end in ends)
 
 
+def _is_past_nanoseconds(values: pa.Array) -> bool:
+    if pa.types.is_struct(values.type):
+        return any(map(_is_past_nanoseconds, values.flatten()))
+    if pa.types.is_nested(values.type):
+        return _is_past_nanoseconds(values.values)
+    try:
+        values.cast(pa.timestamp("ns") if pa.types.is_timestamp(values.type) else values.type)
+    except pa.ArrowInvalid:
+        return True
+    return False
+
+
 @contextmanager
-def _opened(file: DataFile, n_columns: int = 1) -> Iterator[pq.ParquetFile]:
-    location = file.location
+def _opened(
+    file: DataFile, copy: Location | None = None, n_columns: int = 1, int96_unit: str = "ns"
+) -> Iterator[tuple[pq.ParquetFile, Any]]:
+    """A reader, and the open file below it."""
+    location = copy or file.location
     # Without a buffer, Arrow loads a whole row group. Pages bypass a small one, which spares a
     # copy, but remote reads are slow to start.
     buffer = 2**14 if location.is_local else max(64 * _MIB // max(n_columns, 8), 2**16)
     with location.errors("read the Parquet file", fix="replace it or take it out of the input"):
         if location.is_local:
-            raw = pa.OSFile(location.path)
-        elif file.size <= _MIB:
-            raw = pa.BufferReader(location.fs.cat_file(location.path))
+            source = pa.OSFile(location.path)
+        elif file.size <= _MIB and not copy:
+            source = pa.BufferReader(location.read())
         else:
-            raw = location.open(cache_type="none")
-        with raw:
-            footer = pq.read_metadata(raw)
-            # Spark's INT96 times are microseconds. As nanoseconds, the year 9999 would overflow
-            # and Spark could not read the output.
-            by_spark = any(key.startswith(b"org.apache.spark") for key in footer.metadata or ())
-            yield pq.ParquetFile(
-                raw,
-                metadata=footer,
+            source = RemoteFile(location)
+        with source:
+            reader = pq.ParquetFile(
+                source,
                 buffer_size=buffer,
                 pre_buffer=False,
-                coerce_int96_timestamp_unit="us" if by_spark else "ns",
+                coerce_int96_timestamp_unit=int96_unit,
                 page_checksum_verification=True,
             )
+            yield reader, source
 
 
-def _batches(reader: pq.ParquetFile, group: int, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _batches(
+    reader: pq.ParquetFile, source: Any, group: int, names: list[str]
+) -> Iterator[pa.RecordBatch]:
     """Streaming holds each column's dictionary, twice. Where that is more than the rows take,
     they are read whole, a column at a time, and the one dictionary in use stays in the cache."""
     n_rows = reader.metadata.row_group(group).num_rows
-    decoded, dictionaries = _sizes(reader, group, names)
-    step = ceil(n_rows / ceil(n_rows / block_rows(decoded / n_rows)))  # so that none is small
+    decoded, dictionaries, is_uneven = _sizes(reader, source, group, names)
+    most = min(block_rows(decoded / n_rows), _UNEVEN_ROWS if is_uneven else n_rows)
+    step = ceil(n_rows / ceil(n_rows / most))  # so that none is small
     if n_rows <= step or decoded > 2 * dictionaries:
         yield from reader.iter_batches(step, [group], names, use_threads=False)
         return
     columns = [reader.read_row_group(group, [name], use_threads=False)[name] for name in names]
-    *most, last = pa.Table.from_arrays(columns, names).to_batches(step)
-    yield from most
+    *most_batches, last = pa.Table.from_arrays(columns, names).to_batches(step)
+    yield from most_batches
     # A copy: the caller still holds it while the next group is read, and a view would hold all.
     yield pa.concat_batches([last])
 
 
-def _sizes(reader: pq.ParquetFile, group: int, names: Sequence[str]) -> tuple[int, int]:
-    """About the bytes of these columns of a row group once decoded, and of their dictionaries."""
-    chunks, wanted, decoded, dictionaries = reader.metadata.row_group(group), set(names), 0, 0
+def _sizes(
+    reader: pq.ParquetFile, source: Any, group: int, names: Sequence[str]
+) -> tuple[int, int, bool]:
+    """For these columns of a row group: about the most bytes that they take once decoded, the
+    bytes of their dictionaries, and whether those bytes may be spread unevenly over the rows."""
+    chunks, wanted = reader.metadata.row_group(group), set(names)
+    decoded, dictionaries, is_uneven = 0, 0, False
     for at, path in enumerate(reader.reader.column_paths):
         if path[0] in wanted:
             chunk = chunks.column(at)
             width = 4 if chunk.physical_type in ("FLOAT", "INT32", "BOOLEAN") else 8
-            if chunk.physical_type == "BYTE_ARRAY" and chunk.is_stats_set:
-                width += len(chunk.statistics.max_raw or b"")  # A dictionary hides long texts.
+            if chunk.physical_type == "BYTE_ARRAY":
+                width += _longest_text(reader.metadata, source, group, at)
+                is_uneven |= chunk.total_uncompressed_size > 64 * _MIB
+            elif chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
+                width = reader.schema.column(at).length
             decoded += max(chunk.total_uncompressed_size, width * chunk.num_values)
             if chunk.dictionary_page_offset:
                 dictionaries += chunk.data_page_offset - chunk.dictionary_page_offset
-    return decoded, dictionaries
+    return decoded, dictionaries, is_uneven
+
+
+def _longest_text(footer: pq.FileMetaData, source: Any, group: int, leaf: int) -> int:
+    """A bound on the bytes of a value that a column repeats. Its size on disk does not show them.
+
+    A dictionary gives its longest entry. A column that stores each value as the end that differs
+    from the last gives only its size in all, so it is read in batches that even that would fit.
+    """
+    chunk = footer.row_group(group).column(leaf)
+    if "DELTA_BYTE_ARRAY" in chunk.encodings:
+        return min(chunk.total_uncompressed_size, 40_000)
+    if not any("DICTIONARY" in name for name in chunk.encodings):
+        return 0
+    if chunk.total_uncompressed_size * chunk.num_values < _MIB:
+        return chunk.total_uncompressed_size
+    probe = pq.ParquetFile(
+        source, metadata=footer, read_dictionary=[leaf], buffer_size=2**16, pre_buffer=False
+    )
+    for table in probe.reader.iter_batches(64, [group], [leaf], use_threads=False):
+        if longest := _longest_entry(table.column(0)):
+            return longest
+    return 0
+
+
+def _longest_entry(values: pa.Array) -> int:
+    """Of the texts, or their dictionary, at the bottom of a column with a single leaf."""
+    if isinstance(values, pa.ExtensionArray):
+        return _longest_entry(values.storage)
+    if pa.types.is_struct(values.type):
+        return _longest_entry(values.field(0))
+    if pa.types.is_nested(values.type):
+        return _longest_entry(values.values)
+    entries = getattr(values, "dictionary", values)
+    if pa.types.is_decimal(entries.type) or not len(entries):
+        return 0
+    import pyarrow.compute as pc
+
+    return pc.max(pc.binary_length(entries.cast(pa.large_binary()))).as_py() or 0

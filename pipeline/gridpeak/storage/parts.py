@@ -13,6 +13,8 @@ from . import hive
 from .filters import Condition, matching
 from .listing import DataFile
 from .location import stamp
+from .metadata import FileMetadata
+from .retry import StorageError
 
 
 class Contents(NamedTuple):
@@ -21,6 +23,7 @@ class Contents(NamedTuple):
     schema: pa.Schema
     pieces: list[Any]
     doubts: dict[str, str]  # column -> why it is text, though most of it looks like numbers
+    metadata: FileMetadata
 
 
 class FilePart:
@@ -54,7 +57,7 @@ class FilePart:
                     columns = [self._column(table, field, piece.file) for field in schema]
                     table = pa.RecordBatch.from_arrays(columns, schema=schema)
                 yield table.replace_schema_metadata()
-        except InputError:
+        except (InputError, StorageError):
             _check_unchanged(piece.file)  # the likelier cause of a file that no longer reads
             raise
         _check_unchanged(piece.file)

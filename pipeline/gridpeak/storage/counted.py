@@ -1,0 +1,104 @@
+"""Which of an input's files a model has yet to count. `update` must count no row twice."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from gridpeak_algorithms.errors import InputError
+
+from .listing import DataFile, keys_in, root_of
+from .location import Location
+
+
+class Receipt(NamedTuple):
+    """What is remembered of a file whose rows were counted."""
+
+    stamp: str
+    conditions: str  # those of --filter that its rows had to meet
+    fingerprint: str  # of its content; the first release kept none
+
+
+@dataclass(frozen=True)
+class Counted:
+    """The receipts of a model, by the files' identities, held against the files of an input."""
+
+    receipts: Mapping[str, Receipt]
+    inputs: Sequence[Location]
+    listed: Sequence[DataFile]  # all that the inputs name, whatever the filter
+    allow_removed: bool = False
+
+    def knows(self, file: DataFile, conditions: str) -> bool:
+        """Whether the file was counted under its own name."""
+        receipt = self.receipts.get(file.name)
+        if (unhashed := self.receipts.get(str(file.location))) and not unhashed.fingerprint:
+            receipt = receipt or unhashed  # The first release named a URL as it is printed.
+        if receipt and receipt.stamp != file.stamp:
+            raise InputError(
+                f"{file.location} was rewritten after the model counted its rows; "
+                "fit again with `gridpeak run`"
+            )
+        if receipt:
+            _check_conditions(file, receipt, conditions)
+        return receipt is not None
+
+    def moved(self, new: Sequence[tuple[DataFile, Receipt]]) -> dict[str, str]:
+        """The former name of each of these files that is a counted one, moved or renamed.
+
+        Refuses the others if a counted file is gone whose rows they may hold, as after compaction.
+        """
+        listed = {name for file in self.listed for name in (file.name, str(file.location))}
+        unlisted = [name for name in self.receipts if name not in listed]
+        by_content = defaultdict(list)
+        for name in unlisted:
+            by_content[self.receipts[name].fingerprint].append(name)
+        former: dict[str, str] = {}
+        for file, receipt in new:
+            twins = by_content[receipt.fingerprint]
+            gone = (one for one in twins if _may_share_rows(one, file) and _is_gone(one, file))
+            for name in islice(gone, 1):
+                _check_conditions(file, self.receipts[name], receipt.conditions)
+                twins.remove(former.setdefault(file.name, name))
+        if not self.allow_removed:
+            missing = sorted(set(unlisted).difference(former.values()))
+            self._check_none_gone(missing, [file for file, _ in new if file.name not in former])
+        return former
+
+    def _check_none_gone(self, missing: Sequence[str], new: Sequence[DataFile]) -> None:
+        roots = tuple({f"{root_of(one).identity.rstrip('/')}/" for one in self.inputs if new})
+        partitions = {file.name.rpartition("/")[0]: file for file in new}.values()
+        for name in (name for name in missing if name.startswith(roots)):
+            heir = next((file for file in partitions if _may_share_rows(name, file)), None)
+            if heir and _is_gone(name, heir):
+                raise InputError(
+                    f"the model counted {name}, which is gone, so the new {heir.location} may hold "
+                    "its rows again; fit again with `gridpeak run`, or add --allow-removed if old "
+                    "files are only ever deleted, and never compacted"
+                )
+
+
+def _check_conditions(file: DataFile, receipt: Receipt, conditions: str) -> None:
+    if receipt.conditions != conditions:
+        raise InputError(
+            f"the model counted {file.location} under another --filter; "
+            "repeat that filter, or name only the new files"
+        )
+
+
+def _may_share_rows(name: str, file: DataFile) -> bool:
+    """False if their key=value folders give one key two values, such as two different days."""
+    theirs = keys_in(name.rpartition("/")[0])
+    return all(theirs.get(key, value) == value for key, value in file.keys.items())
+
+
+def _is_gone(name: str, near: DataFile) -> bool:
+    """A file that cannot be looked for, as it lay on other storage, counts as gone."""
+    if "://" not in name:
+        return not Location.of(name).exists()
+    scheme = near.name.partition("://")[0] + "://"
+    if "#" in name or not name.startswith(scheme):
+        return True
+    place = Location(near.location.fs, name)
+    with place.errors("read"):
+        return not place.exists()
