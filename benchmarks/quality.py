@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 import gridpeak
-from gridpeak_algorithms.scaling import fit_scaling
+from gridpeak_algorithms.features.scaling import fit_scaling
 from labelled import read, table
 
 

@@ -21,7 +21,7 @@ import psutil
 import pyarrow.dataset as ds
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.tally import summarise
+from gridpeak_algorithms.grid.accumulate import summarise
 from workloads import generate
 
 HERE = Path(__file__).parent

@@ -11,12 +11,13 @@ import click
 import psutil
 from distributed import Client
 
-from gridpeak.columns import choose_reader
-from gridpeak.deploy.runners import ClientRunner
-from gridpeak.fitting import fit_model
+from gridpeak.commands.columns import choose_reader
+from gridpeak.execution.cluster_runners import ClientRunner
+from gridpeak.execution.runner import ThreadRunner
 from gridpeak.options import Options
-from gridpeak.runner import ThreadRunner
+from gridpeak.steps.fit import Workspace, fit_model
 from gridpeak.steps.label import LabelPass
+from gridpeak.steps.labeller import Labeller
 from gridpeak.storage.inputs import open_input
 from gridpeak.storage.location import Location
 from race import HERE
@@ -37,8 +38,8 @@ def weigh(source):
     options, runner = Options(truth="truth"), Weighing()
     with tempfile.TemporaryDirectory() as folder:
         reader, scratch = choose_reader(source, options), Location.of(folder)
-        _, labeller = fit_model(source, reader, options, runner, scratch=scratch)
-        LabelPass(labeller, tally=False).run(source, runner)
+        fitted = fit_model(source, reader, options, runner, Workspace(scratch, caches_keys=True))
+        LabelPass(Labeller(*fitted), tally=False).run(source, runner)
 
 
 def schedule(part, n_parts):
@@ -74,7 +75,7 @@ def schedule(part, n_parts):
 def main(parts, work):
     for name in "embed", "shapes":
         print(f"\n{name}: bytes\n")
-        source = open_input([generate(name, 1_000_000, work)])
+        source = open_input([generate(name, 1_000_000, work)], Location.of(work))
         weigh(source)
     schedule(source.parts[0], parts)
 

@@ -96,7 +96,7 @@ def commands(work):
 @click.pass_obj
 def workers(work):
     """One and two worker processes on shapes 200M, in turns. The median of three runs counts."""
-    from gridpeak.deploy.spec import ClusterSpec
+    from gridpeak.execution.spec import ClusterSpec
 
     source, out = generate("shapes", 200_000_000, work), work / "output"
     file = HERE.parent / "cluster_configs/local-processes.yaml"

@@ -1,1 +1,1 @@
-"""gridpeak's mathematics: arrays in, arrays out. No Dask and no file I/O."""
+"""Clustering of weighted cells: arrays in, arrays out, with no Dask and no files."""

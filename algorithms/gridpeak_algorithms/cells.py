@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .jit import kernel
+from gridpeak_algorithms.kernels.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)

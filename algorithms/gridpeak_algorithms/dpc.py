@@ -1,15 +1,18 @@
 """Density peaks (Rodriguez and Laio, Science 2014) on weighted cells."""
 
-from functools import lru_cache
+from functools import cache, partial
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from gridpeak_algorithms.density.decision_graph import DecisionGraph, pair_blocks
+from gridpeak_algorithms.density.knn_density import KnnDensity, working_size
+
 from .cells import Cells
+from .choices import Kernel, check_choice
 from .clustering import NOISE, Clustering, check_k
-from .decision import DecisionGraph, pair_blocks
 from .errors import InputError
-from .terrain import Terrain, working_level
+from .grid.grid import coarsen
 
 _KERNELS = {
     # The floor keeps exp out of its slow path for results that are all but zero.
@@ -35,28 +38,43 @@ def fit(
     highest border density is noise. Unless both `k` and `cutoff` are given, the hills of the
     density guide the choice of centres.
     """
-    if kernel not in _KERNELS:
-        raise InputError(f"there is no kernel {kernel!r}; use {' or '.join(_KERNELS)}")
-    if cutoff is not None and not 0 < cutoff < np.inf:
-        raise InputError(f"cutoff is {cutoff}; give a positive distance or leave it out")
-    check_k(k or 1, cells)
-    level, parents = working_level(cells, k)
-    hills = np.zeros(len(level), np.int64) if k and cutoff else Terrain.of(level).hills
-    chosen: dict[str, float] = {}
-    if cutoff is None:
-        cutoff = chosen["cutoff"] = _usual_cutoff(level)
-    graph = _graph(level, kernel, cutoff)
-    centres = graph.centres(hills, k)
-    if k is None:
-        chosen["k"] = len(centres)
-    labels = graph.labels(centres)
-    if halo:
-        labels[graph.rho < _border_density(graph, labels, cutoff)[labels]] = NOISE
-    details = graph.details(centres, cells, parents)
-    return Clustering(labels[parents], marks_noise=halo, details=details, chosen=chosen)
+    return Prepared(cells, kernel=kernel, cutoff=cutoff, halo=halo).cut(k)
 
 
-@lru_cache(maxsize=1)
+class Prepared:
+    """Keeps the decision graph, from which any number of centres can be picked."""
+
+    def __init__(
+        self,
+        cells: Cells,
+        *,
+        kernel: str = "gaussian",
+        cutoff: float | None = None,
+        halo: bool = False,
+    ) -> None:
+        check_choice("kernel", kernel, Kernel)
+        if cutoff is not None and not 0 < cutoff < np.inf:
+            raise InputError(f"cutoff is {cutoff}; give a positive distance or leave it out")
+        self.cells, self.cutoff, self.halo = cells, cutoff, halo
+        self.level_of = cache(partial(coarsen, cells))
+        self.hills_of = cache(lambda level: KnnDensity.of(level).hills)
+        self.cutoff_of = cache(lambda level: cutoff or _usual_cutoff(level))
+        self.graph_of = cache(partial(_graph, kernel=kernel))
+
+    def cut(self, k: int | None) -> Clustering:
+        check_k(k or 1, self.cells)
+        level, parents = self.level_of(working_size(self.cells, k))
+        hills = np.zeros(len(level), np.int64) if k and self.cutoff else self.hills_of(level)
+        graph = self.graph_of(level, cutoff=(cutoff := self.cutoff_of(level)))
+        centres = graph.centres(hills, k)
+        chosen = ({} if self.cutoff else {"cutoff": cutoff}) | ({} if k else {"k": len(centres)})
+        labels = graph.labels(centres)
+        if self.halo:
+            labels[graph.rho < _border_density(graph, labels, cutoff)[labels]] = NOISE
+        details = graph.details(centres, self.cells, parents)
+        return Clustering(labels[parents], marks_noise=self.halo, details=details, chosen=chosen)
+
+
 def _usual_cutoff(cells: Cells) -> float:
     """The distance within which a row has 2% of the others, and at least a few, on average."""
     if len(cells) == 1:
@@ -68,7 +86,6 @@ def _usual_cutoff(cells: Cells) -> float:
     return float(np.quantile(pdist(some.mean), share, weights=pairs, method="inverted_cdf")) or 1.0
 
 
-@lru_cache(maxsize=1)
 def _graph(cells: Cells, kernel: str, cutoff: float) -> DecisionGraph:
     rho = cells.weight.copy()
     for block, squares in pair_blocks(cells.mean):

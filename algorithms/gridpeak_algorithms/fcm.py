@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import kmeans
+from gridpeak_algorithms import kmeans
+from gridpeak_algorithms.grid.grid import coarsen
+from gridpeak_algorithms.kernels.arrays import column_major
+from gridpeak_algorithms.kmeans.auto_k import strays
+from gridpeak_algorithms.spatial.mahalanobis import Forms, batches
+
 from .cells import Cells
-from .choose import strays
 from .clustering import Clustering
 from .errors import InputError
-from .grid import coarsen
-from .layout import column_major
-from .quadratic import Forms, batches
 
 _FUZZIFIERS = (2.0, 1.5, 1.25, 1.1, 1.05)
 _COARSE = 4096

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import kmeans
-from .cells import Cells
-from .choose import draw_rows, parted_groups, strays
-from .clustering import Clustering
-from .errors import InputError
-from .nearest import nearest
-from .quadratic import Forms, batches
+from gridpeak_algorithms import kmeans
+from gridpeak_algorithms.kmeans.auto_k import draw_rows, parted_groups, strays
+from gridpeak_algorithms.spatial.mahalanobis import Forms, batches
+from gridpeak_algorithms.spatial.nearest_centre import nearest
 
-COVARIANCES = ("full", "diag", "spherical")
+from .cells import Cells
+from .choices import Covariance, check_choice
+from .clustering import Clustering
 
 _EXACT = 75.0  # a gap in -2 log density beyond which a component adds nothing to a float64 sum
 _ROUGH = 24.0  # and beyond which EM passes it over: a share of 6e-6
@@ -79,7 +78,7 @@ class _Family(NamedTuple):
             pooled = (scatter + self.ridge * self.varies).sum(axis=1) / max(self.varies.sum(), 1)
             return np.where(self.varies, pooled[:, None], self.ridge)
         d = len(self.ridge)
-        # A component that has few rows for its dimension cannot vouch for its correlations.
+        # A component that has few rows for its dimension says little about its correlations.
         doubt = np.minimum(d / (self.sampled * shares), 1) ** 2 if self.sampled else 0 * shares
         factors = np.where(np.eye(d), 1 + 1e-10, 1 - doubt[:, None, None])
         return scatter * factors + np.diag(self.ridge)
@@ -102,8 +101,7 @@ def fit(
 
     Cells know their variance on each axis only, so correlations within them come from `rows`.
     """
-    if covariance not in COVARIANCES:
-        raise InputError(f"unknown covariance {covariance!r}; use one of {', '.join(COVARIANCES)}")
+    check_choice("covariance", covariance, Covariance)
     rows = cells if rows is None else rows
     sampled = 0 if cells.exact else int(rows.count.sum())
     if k is None:

@@ -6,11 +6,18 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from gridpeak_algorithms.density.knn_density import (
+    KnnDensity,
+    components,
+    rounded,
+    without_small,
+    working_level,
+)
+from gridpeak_algorithms.spatial.knn import neighbours
+
 from .cells import Cells
 from .clustering import Clustering
 from .errors import InputError
-from .neighbours import neighbours
-from .terrain import Terrain, components, rounded, without_small, working_level
 
 _DENSITY_NEIGHBOURS = 5
 _LADDER = np.geomspace(_DENSITY_NEIGHBOURS, 600, 22).round().astype(int)
@@ -33,8 +40,8 @@ def fit(cells: Cells, *, neighbors: int | None = None) -> Clustering:
     field = _Field.of(level, neighbors or tried[-1])
     chosen: dict[str, float] = {}
     if neighbors is None:
-        terrain = Terrain.of(level)
-        neighbors = max(tried, key=lambda number: terrain.agreement(field.labels(number)))
+        density = KnnDensity.of(level)
+        neighbors = max(tried, key=lambda number: density.agreement(field.labels(number)))
         chosen["neighbors"] = neighbors
     labels = field.labels(neighbors)
     if not level.exact:  # A group with fewer rows than one usual cell is a few outliers.

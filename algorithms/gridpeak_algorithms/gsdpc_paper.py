@@ -1,17 +1,19 @@
 """GS-DPC as published (Yang Jinrui and Liu Ji, 2024): density peaks on a regular grid."""
 
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from gridpeak_algorithms.constraints.solver import groups, resolve
+from gridpeak_algorithms.density.decision_graph import DecisionGraph
+from gridpeak_algorithms.density.knn_density import KnnDensity, n_varying, working_size
+
 from .cells import Cells
 from .clustering import Clustering, Constraints, check_k
-from .constraints import groups, resolve
-from .decision import DecisionGraph
 from .errors import InputError
-from .terrain import Terrain, n_varying, working_level
+from .grid.grid import coarsen
 
 _MOST_DIVISIONS = 2**40
 _MIXED = 0.02  # the share of a hill that may lie in boxes of other hills
@@ -26,33 +28,61 @@ def fit(
     divisions: int | None = None,
     constraints: Constraints | None = None,
 ) -> Clustering:
-    """Cut each axis into `divisions`, and find the density peaks among the boxes that hold rows.
+    """One cut of `Prepared`."""
+    return Prepared(cells, divisions=divisions, constraints=constraints).cut(k)
+
+
+class Prepared:
+    """Cuts each axis into `divisions`, and finds the density peaks among the boxes that hold rows.
 
     A box's rho is its weight. Constraints move only the rows that they name. O(boxes^2 d).
     """
-    if divisions is not None and not 1 <= divisions <= _MOST_DIVISIONS:
-        raise InputError(f"divisions is {divisions}; give a number from 1 to 2**40 or leave it out")
-    check_k(k or 1, cells)
-    level, parents = working_level(cells, k)
-    chosen: dict[str, float] = {}
-    if divisions is None:
-        divisions = chosen["divisions"] = _usual_divisions(level, k or 1)
-    box, hills = _boxes(level, divisions)
-    graph = _graph(level, divisions)
-    boxes = graph.cells
-    if k is not None and k > len(boxes):
-        raise InputError(f"k is {k}, but only {len(boxes)} boxes hold rows; raise --divisions")
-    box = box[parents]
-    centres, pinned = graph.centres(hills, k), None
-    if constraints is not None:
-        if k is None:
-            centres = _enough_centres(graph, hills, constraints)
-        start = graph.labels(centres)[box[constraints.cell]]
-        pinned = mend(constraints, start, boxes.mean[centres])
-    if k is None:
-        chosen["k"] = len(centres)
-    details = graph.details(centres, cells, box)
-    return Clustering(graph.labels(centres)[box], pinned=pinned, details=details, chosen=chosen)
+
+    def __init__(
+        self, cells: Cells, *, divisions: int | None = None, constraints: Constraints | None = None
+    ) -> None:
+        if divisions is not None and not 1 <= divisions <= _MOST_DIVISIONS:
+            raise InputError(
+                f"divisions is {divisions}; give a number from 1 to 2**40 or leave it out"
+            )
+        self.cells, self.divisions, self.constraints = cells, divisions, constraints
+        self.level_of = cache(partial(coarsen, cells))
+        hills_of = self.hills_of = cache(lambda level: KnnDensity.of(level).hills)
+        boxes_of = self.boxes_of = cache(lambda level, n: _boxes(level, hills_of(level), n))
+        self.graph_of = cache(lambda level, n: _graph(level.pool(boxes_of(level, n)[0])))
+
+    def cut(self, k: int | None) -> Clustering:
+        cells, constraints = self.cells, self.constraints
+        check_k(k or 1, cells)
+        level, parents = self.level_of(working_size(cells, k))
+        divisions = self.divisions or self._usual_divisions(level, k or 1)
+        (box, hills), graph = self.boxes_of(level, divisions), self.graph_of(level, divisions)
+        boxes, box = graph.cells, box[parents]
+        if k is not None and k > len(boxes):
+            raise InputError(f"k is {k}, but only {len(boxes)} boxes hold rows; raise --divisions")
+        centres, pinned = graph.centres(hills, k), None
+        if constraints is not None:
+            if k is None:
+                centres = _enough_centres(graph, hills, constraints)
+            start = graph.labels(centres)[box[constraints.cell]]
+            pinned = mend(constraints, start, boxes.mean[centres])
+        chosen: dict[str, float] = {} if self.divisions else {"divisions": divisions}
+        chosen |= {} if k else {"k": len(centres)}
+        details = graph.details(centres, cells, box)
+        return Clustering(graph.labels(centres)[box], pinned=pinned, details=details, chosen=chosen)
+
+    def _usual_divisions(self, cells: Cells, k: int) -> int:
+        """The d-th root of the number of cells, raised until 2k boxes keep the hills apart."""
+        hills = self.hills_of(cells)
+        divisions = round(len(cells) ** (1 / max(n_varying(cells), 1)))
+        while divisions < _MOST_DIVISIONS // 2:
+            box, main_hill = self.boxes_of(cells, divisions)
+            outvoted = cells.weight * (main_hill[box] != hills)
+            lost = np.bincount(hills, outvoted) / np.bincount(hills, cells.weight)
+            if box.max() + 1 >= min(2 * k, len(cells)) and lost.max() <= _MIXED:
+                break
+            divisions += 1 + divisions // 2
+        return divisions
 
 
 def mend(constraints: Constraints, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -91,28 +121,11 @@ def _enough_centres(
     return centres
 
 
-def _usual_divisions(cells: Cells, k: int) -> int:
-    """The d-th root of the number of cells, raised until 2k boxes keep the hills apart."""
-    hills = Terrain.of(cells).hills
-    divisions = round(len(cells) ** (1 / max(n_varying(cells), 1)))
-    while divisions < _MOST_DIVISIONS // 2:
-        box, main_hill = _boxes(cells, divisions)
-        outvoted = cells.weight * (main_hill[box] != hills)
-        lost = np.bincount(hills, outvoted) / np.bincount(hills, cells.weight)
-        if box.max() + 1 >= min(2 * k, len(cells)) and lost.max() <= _MIXED:
-            break
-        divisions += 1 + divisions // 2
-    return divisions
-
-
-@lru_cache(maxsize=1)
-def _graph(cells: Cells, divisions: int) -> DecisionGraph:
-    boxes = cells.pool(_boxes(cells, divisions)[0])
+def _graph(boxes: Cells) -> DecisionGraph:
     return DecisionGraph.of(boxes, boxes.weight)
 
 
-@lru_cache(maxsize=8)
-def _boxes(cells: Cells, divisions: int) -> tuple[np.ndarray, np.ndarray]:
+def _boxes(cells: Cells, hills: np.ndarray, divisions: int) -> tuple[np.ndarray, np.ndarray]:
     """The (m,) box of each cell, and each box's hill. Far outliers do not stretch the grid."""
     first, last = np.quantile(cells.mean, [0.05, 0.95], axis=0, method="nearest")
     reach = _FENCE * (last - first).max()
@@ -122,7 +135,7 @@ def _boxes(cells: Cells, divisions: int) -> tuple[np.ndarray, np.ndarray]:
     place = np.floor((cells.mean - low) / np.where(high > low, high - low, 1) * divisions)
     place[cells.mean == high] = divisions - 1
     box = np.unique(place, axis=0, return_inverse=True)[1].ravel()
-    return box, _main_hill(cells, box, Terrain.of(cells).hills)
+    return box, _main_hill(cells, box, hills)
 
 
 def _main_hill(cells: Cells, box: np.ndarray, hills: np.ndarray) -> np.ndarray:

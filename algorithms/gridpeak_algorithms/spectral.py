@@ -1,21 +1,22 @@
 """Spectral clustering (Ng, Jordan, Weiss) on a self-scaling graph (Zelnik-Manor, Perona)."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from . import kmeans
+from gridpeak_algorithms import kmeans
+from gridpeak_algorithms.grid.coarsen import level_without, overflow
+from gridpeak_algorithms.kernels.arrays import column_major
+from gridpeak_algorithms.kmeans.auto_k import draw_rows, parted_groups, strays
+from gridpeak_algorithms.spatial.knn import neighbours
+from gridpeak_algorithms.spatial.nearest_centre import nearest
+
 from .cells import Cells
-from .choose import draw_rows, parted_groups, strays
 from .clustering import Clustering, check_k
 from .errors import InputError
-from .layout import column_major
-from .levels import level_without, overflow
-from .nearest import nearest
-from .neighbours import neighbours
 
 _NODES = 8192  # where the cells are no single rows anyway
 _FAINT = 1e-6  # a similarity below this is no edge
@@ -42,30 +43,36 @@ class _Part:
         return self.solved[key]
 
 
-def fit(
-    cells: Cells, *, k: int | None = None, neighbors: int | None = None, seed: int = 0
-) -> Clustering:
+class Prepared:
     """K-means on the Laplacian's eigenvectors, in each connected component by itself.
 
     Strays, and components beyond the k heaviest, join the nearest cluster.
     """
-    if neighbors is not None and neighbors < 1:
-        raise InputError(f"neighbors must be 1 or more, not {neighbors}")
-    check_k(k or 1, cells)
-    size = len(cells) if cells.exact else max(_NODES, 4 * (k or 1))
-    level, node = _level(cells, size, seed)
-    if k and k > len(level):
-        level, node = cells, np.arange(len(cells))
-    reach = neighbors or _reach(level, k)
-    parts = _components(level, reach)
-    divisions = _by_k(parts[:k], k, seed) if k else [_by_gaps(part, seed) for part in parts]
-    labels, used = np.full(len(level), -1, np.int32), 0
-    for part, division in zip(parts, divisions, strict=False):
-        names, inverse = np.unique(division, return_inverse=True)
-        labels[part.nodes], used = used + inverse, used + len(names)
-    _attach(level.mean, labels, [part.nodes for part in parts[len(divisions) :]])
-    chosen: dict[str, float] = {} if k else {"k": used}
-    return Clustering(labels[node], chosen=chosen | ({} if neighbors else {"neighbors": reach}))
+
+    def __init__(self, cells: Cells, *, neighbors: int | None = None, seed: int = 0) -> None:
+        if neighbors is not None and neighbors < 1:
+            raise InputError(f"neighbors must be 1 or more, not {neighbors}")
+        self.cells, self.neighbors, self.seed = cells, neighbors, seed
+        aside = strays(cells) | overflow(cells)
+        self.level_of = cache(partial(level_without, cells, aside, seed=seed))
+        self.components_of = cache(_components)
+
+    def cut(self, k: int | None) -> Clustering:
+        cells, neighbors, seed = self.cells, self.neighbors, self.seed
+        check_k(k or 1, cells)
+        level, node = self.level_of(len(cells) if cells.exact else max(_NODES, 4 * (k or 1)))
+        if k and k > len(level):
+            level, node = cells, np.arange(len(cells))
+        reach = neighbors or _reach(level, k)
+        parts = self.components_of(level, reach)
+        divisions = _by_k(parts[:k], k, seed) if k else [_by_gaps(part, seed) for part in parts]
+        labels, used = np.full(len(level), -1, np.int32), 0
+        for part, division in zip(parts, divisions, strict=False):
+            names, inverse = np.unique(division, return_inverse=True)
+            labels[part.nodes], used = used + inverse, used + len(names)
+        _attach(level.mean, labels, [part.nodes for part in parts[len(divisions) :]])
+        chosen: dict[str, float] = {} if k else {"k": used}
+        return Clustering(labels[node], chosen=chosen | ({} if neighbors else {"neighbors": reach}))
 
 
 def similarities(cells: Cells, reach: int) -> sparse.csr_array:
@@ -88,18 +95,12 @@ def similarities(cells: Cells, reach: int) -> sparse.csr_array:
     return (graph + graph.T) / 2 + sparse.diags_array(excess)
 
 
-@lru_cache(maxsize=1)  # A sweep asks for the same level and graph for each k.
-def _level(cells: Cells, size: int, seed: int) -> tuple[Cells, np.ndarray]:
-    return level_without(cells, strays(cells) | overflow(cells), size, seed)
-
-
 def _reach(level: Cells, k: int | None) -> int:
     """Ten neighbours, or fewer than a cluster has. Many single rows leave chance gaps to span."""
     usual = max(10, 3 * len(level).bit_length() - 20) if level.exact else 10
     return max(2, min(usual, len(level) // (2 * (k or 3))))
 
 
-@lru_cache(maxsize=1)
 def _components(level: Cells, reach: int) -> list[_Part]:
     """The connected components of the graph, the heaviest first."""
     graph = similarities(level, reach)

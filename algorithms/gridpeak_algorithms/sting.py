@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from gridpeak_algorithms.density.knn_density import without_small
+from gridpeak_algorithms.density.regions import Layers, log_threshold
+
 from .cells import Cells
 from .clustering import NOISE, Clustering
 from .errors import InputError
-from .regions import Layers, log_threshold
-from .terrain import without_small
 
 _FAR = 6  # times a peak's spacing between cells
 _SPARSE_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12), np.linspace(0.12, 0.8, 18)])

@@ -1,4 +1,4 @@
-"""The command line. It builds its options from `options.py` and imports nothing heavy."""
+"""The command line. It builds its options from `options/` and imports nothing heavy."""
 
 import gc
 import os
@@ -39,7 +39,7 @@ def cli() -> None:
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Default: standard output.")
 def suggest(model: str, n: int, output: str | None) -> None:
     """Write the pairs of rows that are most worth a constraint, as a file to fill in."""
-    from .questions import write_suggestions
+    from gridpeak.commands.questions import write_suggestions
 
     write_suggestions(model, n, output)
 
@@ -126,7 +126,7 @@ def execute() -> None:
     state: dict[str, Any] = {}
 
     def fail(status: int, message: str) -> NoReturn:
-        from .storage.redact import redact
+        from gridpeak.storage.redact import redact
 
         message = redact(message, state.get("storage_options"))
         Log(state.get("log_format") or "text").say("error", message, status=status)
@@ -140,7 +140,7 @@ def execute() -> None:
     except click.UsageError as error:
         fail(2, f"{error.format_message()} See `gridpeak --help`.")
     except InputError as error:
-        fail(2, str(error))
+        fail(2, error.with_flags)
     except click.Abort:
         fail(1, "interrupted")
     except (OSError, MemoryError) as error:

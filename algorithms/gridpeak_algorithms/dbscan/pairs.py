@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..jit import strict_kernel
+from gridpeak_algorithms.kernels.jit import strict_kernel
+
 from .extents import are_near, chunk_boxes, separation
 
 _SPEED = 15  # how much quicker than a tree products compare rows of very many dimensions

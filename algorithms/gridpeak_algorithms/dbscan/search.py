@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tree import LEAF_ROWS, Tree
+from gridpeak_algorithms.spatial.kdtree import LEAF_ROWS, Tree
+
 from . import walks
 from .pairs import Blocks
 

@@ -6,8 +6,8 @@ those of its rows even after rounding, and the shape of a tree cannot change a r
 
 import numpy as np
 
-from ..jit import strict_kernel
-from ..tree import LEAF_ROWS
+from gridpeak_algorithms.kernels.jit import strict_kernel
+from gridpeak_algorithms.spatial.kdtree import LEAF_ROWS
 
 _TRIAL = 64  # queries whose cost a tree may overspend before it gives up
 _STRIDE = 16  # Loops over a leaf run to a multiple of this, so that they need no scalar tail.

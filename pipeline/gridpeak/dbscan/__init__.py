@@ -1,6 +1,6 @@
 """Exact DBSCAN on Dask: shuffle the rows to tiles, cluster each, and join them."""
 
-from .cores import core_labeller
-from .fit import fit_dbscan
+from .cores import finder
+from .fit import fit_model
 
-__all__ = ["core_labeller", "fit_dbscan"]
+__all__ = ["finder", "fit_model"]

@@ -1,35 +1,34 @@
 """The core rows as Parquet, one file for each tile, and labelling new rows by them."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gridpeak.model.model import Model
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Part
+from gridpeak.storage.location import Location
+from gridpeak.storage.retry import StorageError
 from gridpeak_algorithms.dbscan.extents import are_near, box_of, rows_near
 from gridpeak_algorithms.dbscan.search import Nearest
-from gridpeak_algorithms.tree import Tree
+from gridpeak_algorithms.spatial.kdtree import Tree
 
-from ..model import Model
-from ..reader import Reader
-from ..source import Part
-from ..storage.location import Location
-from .labeller import DbscanLabeller, encode
+from .codes import CodeFinder, encode
 from .shuffle import checksum_of, runs_of
 
 _QUERY_VALUES = 2**23  # bounds the new rows that share one reading of the core files
 
 
-def core_labeller(
-    model: Model, reader: Reader, cores: Location, add: Sequence[str] = ()
-) -> DbscanLabeller:
+def finder(model: Model, cores: Location) -> CodeFinder:
     """Gives a row the cluster of its nearest core row within eps, or noise."""
     details = model.clustering.details
     codes = CoreCodes(cores, details)
     codes.check()
-    return DbscanLabeller(reader, codes, details["core_clusters"], model.ids, add)
+    return CodeFinder(codes, details["core_clusters"])
 
 
 def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.ndarray) -> None:
@@ -48,7 +47,7 @@ def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.nda
         write_statistics=False,
         write_page_checksum=True,
     )
-    with folder.errors("write", OSError):
+    with folder.errors("write", StorageError):
         (folder / _name(tile)).write(content.getvalue())
 
 

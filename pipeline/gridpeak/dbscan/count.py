@@ -7,7 +7,7 @@ import numpy as np
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.dbscan.extents import are_near, box_of, rows_near
 from gridpeak_algorithms.dbscan.search import link, weigh
-from gridpeak_algorithms.tree import Tree
+from gridpeak_algorithms.spatial.kdtree import Tree
 
 from .tiles import Tiles
 
@@ -21,7 +21,7 @@ class Counted(NamedTuple):
 
 
 def count_tile(tiles: Tiles, min_samples: float, tile: int) -> Counted:
-    """Shelve each row's piece, numbered within the tile, or NOISE if it is no core row."""
+    """Spill each row's piece, numbered within the tile, or NOISE if it is no core row."""
     enough = min_samples * (1 - _ROUNDING)
     tree, weights = tiles.load(tile)
     totals = np.zeros(len(tree))

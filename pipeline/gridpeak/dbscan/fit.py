@@ -6,23 +6,23 @@ from functools import partial
 
 import numpy as np
 
-from gridpeak_algorithms.boxes import Boxes
+from gridpeak.execution.runner import Runner
+from gridpeak.model.model import Model, to_cluster_ids
+from gridpeak.model.state import State
+from gridpeak.options import Options
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Source
+from gridpeak.steps.fit import Workspace, build_state
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
-from gridpeak_algorithms.dbscan.choose import choose_eps, choose_min_samples
-from gridpeak_algorithms.layout import column_major
+from gridpeak_algorithms.dbscan.auto_eps import choose_eps, choose_min_samples
+from gridpeak_algorithms.grid.box_tree import BoxTree
+from gridpeak_algorithms.kernels.arrays import column_major
 
-from ..fitting import digest_rows
-from ..model import Digest, Model, public
-from ..options import Options
-from ..reader import Reader
-from ..runner import Runner
-from ..source import Source
-from ..storage.location import Location
+from .codes import CodeFinder, FittedCodes
+from .cost import check_cost
 from .count import count_tile
-from .effort import check_effort
 from .join import Join, Joined
-from .labeller import DbscanLabeller, FittedCodes
 from .shuffle import Spill
 from .tiles import Tiles
 
@@ -31,73 +31,77 @@ _SMALL_TILE = 16_384  # rows below which more tiles cost more than they share ou
 _MIN_SAMPLES = 5  # as in scikit-learn
 
 
-def fit_dbscan(
+def fit_model(
     source: Source,
     reader: Reader,
     options: Options,
     runner: Runner,
-    *,
-    cores: Location | None,
-    scratch: Location,
-) -> tuple[Model, DbscanLabeller]:
-    """Cluster all rows, and keep the core rows in `cores`. The labeller reads from `scratch`."""
-    log = runner.log
-    digest = digest_rows(source, reader, options, runner, sample_will_do=True)
-    eps, min_samples, chosen = _parameters(digest, options)
-    spill = Spill(scratch, digest.reader, TILE_VALUES // (reader.n_dimensions + 2))
+    workspace: Workspace,
+    pairs: None = None,
+) -> tuple[Model, CodeFinder]:
+    """Cluster all rows, and keep the core rows. The finder reads from the scratch folder."""
+    log, scratch, cores = runner.log, workspace.scratch, workspace.cores
+    assert scratch is not None
+    state = build_state(source, reader, options, runner, sample_will_do=True)
+    eps, min_samples, chosen = _parameters(state, options)
+    spill = Spill(scratch, state.reader, TILE_VALUES // (reader.n_dimensions + 2))
     with log.step("shuffle"):
-        layout = spill.write(_regions(digest, spill.most_rows), source.parts, runner)
+        layout = spill.write(_regions(state, spill.most_rows), source.parts, runner)
     with log.step("index"):
         tiles = Tiles(scratch, spill, layout, eps)
         tiles.index(spill, layout, runner)
         spill.rows.folder.remove()
-        check_effort(tiles, runner)
+        check_cost(tiles, runner)
     with log.step("count"):
         counted = tiles.each("count", partial(count_tile, tiles, min_samples), runner)
     with log.step("join"):
-        join = Join(tiles, counted, _probes(digest).T, scratch, cores)
-        model = _assemble(digest, options, chosen, join, tiles.each("join", join, runner))
+        join = Join(tiles, counted, _probes(state).T, scratch, cores)
+        model = _assemble(state, options, chosen, join, tiles.each("join", join, runner))
         tiles.folder.remove()
     codes = FittedCodes(layout, join.codes, spill.order)
     cluster_of = model.clustering.details["core_clusters"]
-    return model, DbscanLabeller(digest.reader, codes, cluster_of, model.ids, options.add)
+    return model, CodeFinder(codes, cluster_of)
 
 
-def _parameters(digest: Digest, options: Options) -> tuple[float, float, dict[str, float]]:
+def _parameters(state: State, options: Options) -> tuple[float, float, dict[str, float]]:
     """eps as a straight line, min_samples, and those of the two that were chosen."""
     if options.eps is not None:
-        return digest.reader.space.to_straight(options.eps), options.min_samples or _MIN_SAMPLES, {}
-    min_samples = options.min_samples or choose_min_samples(digest.survey.sample)
-    eps = choose_eps(digest.survey.sample, min_samples)
+        return (
+            state.reader.transform.to_straight(options.eps),
+            options.min_samples or _MIN_SAMPLES,
+            {},
+        )
+    min_samples = options.min_samples or choose_min_samples(state.survey.sample)
+    eps = choose_eps(state.survey.sample, min_samples)
     chosen = {"eps": eps} | ({} if options.min_samples else {"min_samples": min_samples})
     return eps, min_samples, chosen
 
 
-def _regions(digest: Digest, most_rows: int) -> Boxes:
+def _regions(state: State, most_rows: int) -> BoxTree:
     """Boxes that mostly fit one tile each, and enough of them to keep several workers busy."""
-    n, points = digest.counts.n_valid, digest.survey.sample.points
+    n, points = state.counts.n_valid, state.survey.sample.points
     size = -(-n // min(max(n // 16, _SMALL_TILE), most_rows // 3))
-    return Boxes.build(points, size, max(len(points) // size // 4, 2))
+    return BoxTree.build(points, size, max(len(points) // size // 4, 2))
 
 
-def _probes(digest: Digest) -> np.ndarray:
+def _probes(state: State) -> np.ndarray:
     """(m, d) the point whose label each cell takes: a sampled row in it, or else its mean."""
-    points, probes = digest.survey.sample.points, digest.atlas.cells.mean.copy()
-    cells, first = np.unique(digest.atlas.locate(column_major(points))[0], return_index=True)
+    points, probes = state.survey.sample.points, state.cells.mean.copy()
+    cells, first = np.unique(state.index.locate(column_major(points))[0], return_index=True)
     probes[cells] = points[first]
     return probes
 
 
 def _assemble(
-    digest: Digest, options: Options, chosen: dict[str, float], join: Join, joined: Sequence[Joined]
+    state: State, options: Options, chosen: dict[str, float], join: Join, joined: Sequence[Joined]
 ) -> Model:
     group_of = _components(join.first[-1], np.concatenate([one.links for one in joined]))
     groups = Cells.concatenate([join.statistics(tile) for tile in range(len(joined))])
-    groups = groups.pool(public(group_of, groups.key))
+    groups = groups.pool(to_cluster_ids(group_of, groups.key))
     rank = _ranks(groups)
-    key = public(rank, groups.key).astype(np.int64)
+    key = to_cluster_ids(rank, groups.key).astype(np.int64)
     clusters, cluster_of = replace(groups, key=key).take(np.argsort(key)), rank[group_of]
-    pieces, squares = np.full(len(digest.atlas.cells), NOISE), np.full(join.probes.shape[1], np.inf)
+    pieces, squares = np.full(len(state.cells), NOISE), np.full(join.probes.shape[1], np.inf)
     for one in joined:
         nearer = one.probe_squares < squares[one.probes]
         pieces[one.probes[nearer]] = one.probe_pieces[nearer]
@@ -109,13 +113,13 @@ def _assemble(
         "core_checksums": np.array([one.checksum for one in joined]),
         "core_clusters": cluster_of,
     }
-    labels = public(cluster_of, pieces)
+    labels = to_cluster_ids(cluster_of, pieces)
     clustering = Clustering(labels, marks_noise=True, details=details, chosen=chosen)
     parameters = options.stored()
     if options.eps is not None:
         parameters.setdefault("min_samples", _MIN_SAMPLES)
     ids = np.arange(len(rank), dtype=np.int32)
-    return Model("dbscan", parameters, digest, clustering, ids, len(ids), clusters)
+    return Model.of(options.algorithm, parameters, state, clustering, ids, clusters)
 
 
 def _components(n_pieces: int, links: np.ndarray) -> np.ndarray:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridpeak.storage.location import Location
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.dbscan.extents import are_near, box_of, rows_near, separation
 from gridpeak_algorithms.dbscan.search import Nearest, link
-from gridpeak_algorithms.tally import Ledger
-from gridpeak_algorithms.tree import Tree
+from gridpeak_algorithms.grid.accumulate import Ledger
+from gridpeak_algorithms.spatial.kdtree import Tree
 
-from ..storage.location import Location
+from .codes import encode
 from .cores import write_cores
 from .count import MIXED, Counted
-from .labeller import encode
-from .shelf import Shelf
+from .spill import SpillFiles
 from .tiles import Tiles
 
 
@@ -46,8 +46,8 @@ class Join:
         self.tiles, self.probes, self.cores = tiles, probes, cores
         self.first = np.cumsum([0, *(one.n_pieces for one in counted)]).tolist()
         self.sole = [self._numbered(tile, one.sole) for tile, one in enumerate(counted)]
-        self.codes = Shelf(scratch / "labels", np.int32)
-        self._statistics = Shelf(tiles.folder / "statistics", np.float64, 3 + 4 * tiles.d)
+        self.codes = SpillFiles(scratch / "labels", np.int32)
+        self._statistics = SpillFiles(tiles.folder / "statistics", np.float64, 3 + 4 * tiles.d)
 
     def __call__(self, tile: int) -> Joined:
         tiles = self.tiles
@@ -76,7 +76,7 @@ class Join:
         return Joined(np.concatenate(links), len(cores), box, zlib.crc32(core_pieces.data), *found)
 
     def statistics(self, tile: int) -> Cells:
-        """A joined tile's rows by piece. They go by the shelf: a worker could not hold them all."""
+        """A joined tile's rows by piece. They are spilled: a worker could not hold them all."""
         table = self._statistics.get(tile)
         key, count = table[:, :2].T.astype(np.int64)
         return Cells(key, count, table[:, 2], *np.split(table[:, 3:], 4, axis=1))

@@ -12,19 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridpeak_algorithms.boxes import Boxes
+from gridpeak.execution.runner import Runner
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Part
+from gridpeak.storage.location import Location
+from gridpeak_algorithms.grid.box_tree import BoxTree
 
-from ..reader import Reader
-from ..runner import Runner
-from ..source import Part
-from ..storage.location import Location
-from .shelf import Range, Shelf
+from .spill import Range, SpillFiles
 
 _RUNS_PER_PART = 2**20  # only numbers the files
 
 
 class Spilled(NamedTuple):
-    """What one part left on the shelves."""
+    """What one part has spilled."""
 
     counts: list[np.ndarray]  # (regions,) for each run: its rows in each region
     checksum: int
@@ -36,14 +36,14 @@ class Spill:
     def __init__(self, scratch: Location, reader: Reader, most_rows: int) -> None:
         self.reader, self.most_rows = reader, most_rows
         self.width = reader.n_dimensions + bool(reader.weight)
-        self.rows = Shelf(scratch / "runs", np.float64, self.width)
-        self.order = Shelf(scratch / "run-order", np.int32)
+        self.rows = SpillFiles(scratch / "runs", np.float64, self.width)
+        self.order = SpillFiles(scratch / "run-order", np.int32)
 
-    def write(self, regions: Boxes, parts: Sequence[Part], runner: Runner) -> "Layout":
+    def write(self, regions: BoxTree, parts: Sequence[Part], runner: Runner) -> "Layout":
         work = partial(self._write_part, regions)
         return Layout(runner.fold("shuffle", work, parts, joined), self.most_rows)
 
-    def _write_part(self, regions: Boxes, number: int, part: Part) -> list[Spilled]:
+    def _write_part(self, regions: BoxTree, number: int, part: Part) -> list[Spilled]:
         counts: list[np.ndarray] = []
         checksum, d = 0, self.reader.n_dimensions
         for columns in runs_of(self.reader, part, self.most_rows, self.width):

@@ -1,4 +1,4 @@
-"""Tiles on the shelves: each in its tree's order, so that others can read just its near chunks."""
+"""The spilled tiles: each in its tree's order, so that others can read just its near chunks."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gridpeak.execution.runner import Runner
+from gridpeak.storage.location import Location
 from gridpeak_algorithms.dbscan.extents import are_near, chunk_boxes, enclosing, separation
-from gridpeak_algorithms.tree import Tree
+from gridpeak_algorithms.spatial.kdtree import Tree
 
-from ..runner import Runner
-from ..storage.location import Location
-from .shelf import Range, Shelf
 from .shuffle import Layout, Spill, joined
+from .spill import Range, SpillFiles
 
 _CHUNKS = 256  # in a tile of the largest size; fewer for wide rows, whose boxes are large
 
@@ -26,10 +26,10 @@ class Tiles:
         self.sizes = np.diff(layout.tile_edges)
         self.chunk_rows = max(spill.most_rows // _CHUNKS, isqrt(spill.most_rows))
         self.folder = scratch / "tiles"
-        self.rows = Shelf(self.folder / "rows", np.float64, spill.width)
-        self.nodes = Shelf(self.folder / "nodes", np.int64, 3)
-        self.order = Shelf(self.folder / "order", np.int32)
-        self.pieces = Shelf(self.folder / "pieces", np.int32)
+        self.rows = SpillFiles(self.folder / "rows", np.float64, spill.width)
+        self.nodes = SpillFiles(self.folder / "nodes", np.int64, 3)
+        self.order = SpillFiles(self.folder / "order", np.int32)
+        self.pieces = SpillFiles(self.folder / "pieces", np.int32)
         self.chunks: list[np.ndarray] = []  # (chunks, 2, d) boxes for each tile, once indexed
         self.boxes = np.zeros((0, 2, self.d))  # (tiles, 2, d)
 

@@ -1,8 +1,10 @@
 """What the estimators share: fitting, predicting, saving and loading."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from inspect import cleandoc, signature
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -12,19 +14,19 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gridpeak.commands.columns import reader_of
+from gridpeak.model.format import load_model, save_model
+from gridpeak.model.model import Model
+from gridpeak.options import DECLARED, Options
+from gridpeak.options.python import entry, keywords_in_errors
+from gridpeak.rows.constrained import Pairs
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Part
+from gridpeak.steps.fit import Workspace, fit_model
+from gridpeak.steps.labeller import Finder, Labeller, ValueFinder
+from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
 
-from ..columns import reader_of
-from ..constrained import Pairs
-from ..fitting import fit_model
-from ..model import Model
-from ..model_file import load_model, save_model
-from ..options import DECLARED, Options
-from ..reader import Reader
-from ..source import Part
-from ..steps.label import Labeller
-from ..steps.trail import TrailLabeller
-from ..storage.location import Location
 from .rows import FLOATS, DaskRows, MemoryRows, Rows, array_reader
 
 # Parameters go by scikit-learn's names; these are the ones whose option is called otherwise.
@@ -36,44 +38,122 @@ _OPTION_OF = {
     "distance_threshold": "distance",
 }
 NO_LABELS = np.zeros(0, np.int32)
+_INPUT = """\
+Takes NumPy arrays, pandas DataFrames, Dask arrays and Dask DataFrames, and does no scaling. On Dask
+input, `labels_` and every other result with a value for each row are lazy and aligned with it."""
+_ATTRIBUTES = """\
+labels_ : ndarray or Dask collection of shape (n_samples,)
+    The cluster of each fitted row; -1 is noise.
+n_clusters_ : int
+    The number of clusters, without the noise.
+cluster_centers_ : ndarray of shape (n_ids, n_features)
+    The centre of each cluster, by its id. NaN for an id that a loaded model has retired.
+model_ : Model
+    The fitted model, for `gridpeak.suggest` and `gridpeak.query`.
+n_features_in_ : int
+    The number of features.
+feature_names_in_ : ndarray of shape (n_features,)
+    Their names, if the input had any."""
+# Around a call, so that its errors name the parameters of an estimator.
+as_parameters = partial(keywords_in_errors, {option: name for name, option in _OPTION_OF.items()})
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
-    """Takes NumPy arrays, pandas DataFrames, Dask arrays and Dask DataFrames.
-
-    On Dask input, `labels_` and all that has a value for each row are lazy and aligned with the
-    input. Once fitted there are `labels_`, `n_clusters_`, `cluster_centers_` and `model_`.
-    """
+    """A subclass's docstring gets `{input}`, its `{options}` and the shared `{attributes}`."""
 
     _algorithms: ClassVar[tuple[str, ...]]  # the first is the default
+    labels_: Any
+    n_clusters_: int
+    cluster_centers_: np.ndarray
     model_: Model
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "{options}" in (text := cleandoc(cls.__doc__ or "")):
+            options = (
+                entry(option, name, parameter.default)
+                for name, parameter in signature(cls).parameters.items()
+                if (option := _OPTION_OF.get(name, name)) in DECLARED and f"\n{name} :" not in text
+            )
+            filled = {"input": _INPUT, "options": "\n".join(options), "attributes": _ATTRIBUTES}
+            cls.__doc__ = re.sub(
+                r"\{(input|options|attributes)\}", lambda one: filled[one[1]], text
+            )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the (n, d) rows of X."""
-        return self._fit(X, sample_weight)
+        """Cluster the rows.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+        y : ignored
+            There for scikit-learn's pipelines.
+        sample_weight : array-like or Dask collection of shape (n_samples,), optional
+            How much each row counts. Rows of weight 0 are labelled, but shape nothing.
+
+        Returns
+        -------
+        self
+        """
+        with as_parameters():
+            return self._fit(X, sample_weight)
 
     def predict(self, X: Any) -> Any:
-        """The cluster of each row; -1 is noise."""
+        """Label rows, new or fitted.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples,)
+            Each row's cluster; -1 is noise.
+        """
         return self._labels(self._rows(X))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file, which `load` and `gridpeak predict` open."""
+    def save(self, path: str | PathLike[str], *, state: bool = True) -> None:
+        """Write the model file, which `load` and `gridpeak.predict` open.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The model file, which holds only what `predict` needs.
+        state : bool, default=True
+            Also write `<path>.state`, which `recut`, `update`, `suggest` and `query` need. It holds
+            sampled rows, so keep it as private as the data.
+        """
         check_is_fitted(self)
-        save_model(self.model_, Location.of(path))
+        save_model(self.model_, Location.of(path), with_state=state)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """A fitted estimator from a model file or an OUTPUT folder, with its scaling."""
+        """Open a saved model as a fitted estimator, with the scaling that it was fitted with.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A model file, or the OUTPUT folder of a command.
+
+        Returns
+        -------
+        estimator
+            It has no `labels_`. An array with an entry for each cluster is indexed by its id.
+        """
         model = load_model(path)
         if model.algorithm not in cls._algorithms:
             raise InputError(f"that is a {model.algorithm} model, which {cls.__name__} cannot use")
-        estimator, reader = cls(), model.digest.reader
+        estimator, reader = cls(), model.reader
         stored = dict(model.parameters, variant=model.algorithm.partition("-")[2] or "default")
         for name in estimator.get_params():
             if _OPTION_OF.get(name, name) in stored:
                 setattr(estimator, name, stored[_OPTION_OF.get(name, name)])
-        if "metric" in estimator.get_params() and reader.space.metric != "euclidean":
-            estimator.set_params(metric=reader.space.metric)
+        if "metric" in estimator.get_params():
+            estimator.set_params(metric=reader.transform.metric)
         estimator.n_features_in_ = len(reader.names)
         if not any(reader.widths) and reader.names != _default_names(len(reader.names)):
             estimator.feature_names_in_ = np.array(reader.names, object)
@@ -89,14 +169,14 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if pairs is None:
             reader = replace(reader, id=None)
         with rows.scratch() as scratch:
-            model, labeller = fit_model(source, reader, options, rows.runner, pairs, scratch)
-            self._adopt(renamed(model, named))
-            following = labeller if isinstance(labeller, TrailLabeller) else None
-            self._label_fitted_rows(rows, sample_weight, following)
+            workspace = Workspace(scratch, caches_keys=True)
+            model, finder = fit_model(source, reader, options, rows.runner, workspace, pairs)
+            self._adopt(model.read_by(named))
+            self._label_fitted_rows(rows, sample_weight, finder)
         return self
 
-    def _label_fitted_rows(self, rows: Rows, sample_weight: Any, labeller: Labeller | None) -> None:
-        self.labels_ = self._labels(rows, labeller)
+    def _label_fitted_rows(self, rows: Rows, sample_weight: Any, finder: Finder) -> None:
+        self.labels_ = self._labels(rows, finder)
 
     def _options(self, **overrides: Any) -> Options:
         given: dict[str, Any] = {"algorithm": self._algorithms[0], "scale": "none"}
@@ -130,27 +210,30 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _adopt(self, model: Model) -> None:
         self.model_ = model
         self.n_clusters_ = len(model.ids)
-        self.cluster_centers_ = model.digest.reader.space.restore(self._by_id(model.centres))
+        self.cluster_centers_ = model.reader.transform.restore(self._by_id(model.centres))
 
     def _by_id(self, values: np.ndarray, retired: float = np.nan) -> np.ndarray:
         """Values in the order of the clustering's clusters, indexed by their ids instead."""
         return by_id(self.model_.ids, values, retired)
 
-    def _labeller(self, add: Sequence[str] = ()) -> Labeller:
-        return self.model_.labeller(array_reader(self.model_.digest.reader), add)
+    def _finder(self) -> Finder:
+        return ValueFinder.of(self.model_)
 
-    def _labels(self, rows: Rows, labeller: Labeller | None = None) -> Any:
-        work = partial(_labels_of_part, labeller or self._labeller())
-        return rows.map(work, NO_LABELS, positions=self.model_.clustering.pinned is not None)
+    def _labels(self, rows: Rows, finder: Finder | None = None) -> Any:
+        labeller = Labeller(self.model_, finder or self._finder(), array_reader(self.model_.reader))
+        return rows.map(
+            partial(_labels_of_part, labeller), NO_LABELS, positions=bool(self.model_.pins)
+        )
 
     def _extra(self, rows: Rows, name: str, like: np.ndarray) -> Any:
         """One of the `--add` columns for each row; `like` is an empty result."""
-        work = partial(_extras_of_part, self._labeller([name]), like)
-        return rows.map(work, like, positions=self.model_.clustering.pinned is not None)
+        labeller = Labeller(self.model_, self._finder(), array_reader(self.model_.reader), [name])
+        work = partial(_extra_of_part, labeller, name, like.dtype)
+        return rows.map(work, like, positions=bool(self.model_.pins))
 
     def _per_row(self, rows: Rows, function: Callable, like: np.ndarray) -> Any:
         """`function` of the rows' points."""
-        work = partial(_function_of_part, array_reader(self.model_.digest.reader), function)
+        work = partial(_function_of_part, array_reader(self.model_.reader), function)
         return rows.map(work, like, positions=False)
 
 
@@ -161,19 +244,15 @@ def by_id(ids: np.ndarray, values: np.ndarray, retired: float) -> np.ndarray:
     return rows
 
 
-def renamed(model: Model, named: Reader) -> Model:
-    """The model of arrays, as one of a table with named columns."""
-    return replace(model, digest=replace(model.digest, reader=named))
-
-
 def _labels_of_part(labeller: Labeller, number: int, part: Part) -> np.ndarray:
-    return _joined(part, [verdict.labels for verdict in labeller.verdicts(number, part, [])])
+    return _joined(part, [one.labels for one in labeller.batches(number, part)])
 
 
-def _extras_of_part(labeller: Labeller, like: np.ndarray, number: int, part: Part) -> np.ndarray:
-    verdicts = labeller.verdicts(number, part, [])
-    blocks = [np.column_stack([*one.extras.values()]) for one in verdicts]
-    return _joined(part, blocks).reshape(-1, *like.shape[1:]).astype(like.dtype, copy=False)
+def _extra_of_part(
+    labeller: Labeller, name: str, dtype: np.dtype, number: int, part: Part
+) -> np.ndarray:
+    blocks = [one.extras[name] for one in labeller.batches(number, part)]
+    return _joined(part, blocks).astype(dtype, copy=False)
 
 
 def _function_of_part(reader: Reader, function: Callable, number: int, part: Part) -> np.ndarray:

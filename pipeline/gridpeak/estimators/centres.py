@@ -9,14 +9,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gridpeak_algorithms.lloyd import assign
-from gridpeak_algorithms.space import Space
+from gridpeak.model.model import Model, to_cluster_ids
+from gridpeak.options import Options
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Part
+from gridpeak.steps.labeller import Finder
+from gridpeak_algorithms.features.transform import Transform
+from gridpeak_algorithms.spatial.lloyd import assign
 
-from ..model import Model, public
-from ..options import Options
-from ..reader import Reader
-from ..source import Part
-from ..steps.label import Labeller
 from .base import Clusterer, by_id, check_all_placed
 from .rows import DaskRows, Rows, array_reader
 
@@ -25,13 +25,30 @@ _Assigned = tuple[list[np.ndarray], float]  # labels block by block, and the ine
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
-    """K-means: a search on cells, then at most `passes` exact Lloyd passes over all rows.
+    """K-means: a search on cells, then exact Lloyd passes over all rows.
 
-    `init` is an array of initial centres. Without `n_clusters`, the number is chosen. `inertia_`
-    is exact for data in memory; for Dask input it is that of the last pass.
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+    inertia_ : float
+        The weighted sum of squared straight-line distances to the centres. For Dask input, it is
+        that of the last pass.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.KMeans(2).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
     """
 
     _algorithms = ("kmeans",)
+    inertia_: float
 
     def __init__(
         self,
@@ -51,17 +68,54 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.random_state = random_state
 
     def distance(self, X: Any) -> Any:
-        """Each row's distance to its centre: an anomaly score."""
+        """Measure each row's distance to its own centre, which serves as an anomaly score.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples,)
+            Distances in the metric.
+        """
         return self._extra(self._rows(X), "distance", _NO_VALUES)
 
     def transform(self, X: Any) -> Any:
-        """(n, k) each row's distance to every centre in the metric; infinite for a retired id."""
+        """Measure each row's distance to every centre.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples, n_ids)
+            Distances in the metric; infinite for a retired id.
+        """
         rows, model = self._rows(X), self.model_
-        distances = partial(_distances, model.digest.reader.space, model.centres, model.ids)
+        distances = partial(_distances, model.reader.transform, model.centres, model.ids)
         return self._per_row(rows, distances, np.zeros((0, len(self.cluster_centers_))))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X."""
+        """Score the fit on these rows. Higher is better.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+        y : ignored
+            There for scikit-learn's pipelines.
+        sample_weight : array-like or Dask collection of shape (n_samples,), optional
+            How much each row counts. Rows of weight 0 are labelled, but shape nothing.
+
+        Returns
+        -------
+        float
+            Minus the inertia.
+        """
         return -self._assign(self._rows(X), sample_weight, keep_labels=False)[1]
 
     def _adopt(self, model: Model) -> None:
@@ -69,24 +123,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self._n_features_out = len(self.cluster_centers_)
         self.inertia_ = float(model.clusters.weight @ model.clusters.spread)
 
-    def _label_fitted_rows(self, rows: Rows, sample_weight: Any, labeller: Labeller | None) -> None:
+    def _label_fitted_rows(self, rows: Rows, sample_weight: Any, finder: Finder) -> None:
         if isinstance(rows, DaskRows):
-            super()._label_fitted_rows(rows, sample_weight, labeller)
+            super()._label_fitted_rows(rows, sample_weight, finder)
         else:
             labels, self.inertia_ = self._assign(rows, sample_weight, keep_labels=True)
-            self.labels_ = public(self.model_.ids, np.concatenate(labels))
+            self.labels_ = to_cluster_ids(self.model_.ids, np.concatenate(labels))
             check_all_placed(len(self.labels_), len(rows.values))
 
     def _assign(self, rows: Rows, weights: Any, *, keep_labels: bool) -> _Assigned:
-        reader = array_reader(self.model_.digest.reader, weights is not None)
+        reader = array_reader(self.model_.reader, weights is not None)
         work = partial(_assign_part, reader, self.model_.centres, keep_labels)
         return rows.runner.fold("label", work, rows.source(weights).parts, _merge)
 
 
 def _distances(
-    space: Space, centres: np.ndarray, ids: np.ndarray, points: np.ndarray
+    transform: Transform, centres: np.ndarray, ids: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
-    return by_id(ids, space.from_straight(cdist(space.project(centres), points)), np.inf).T
+    return by_id(ids, transform.from_straight(cdist(transform.project(centres), points)), np.inf).T
 
 
 def _shares(rule: Any, ids: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -107,20 +161,55 @@ def _merge(parts: Sequence[_Assigned]) -> _Assigned:
 
 class _Soft(Clusterer):
     def predict_proba(self, X: Any) -> Any:
-        """(n, k) each row's share in every cluster."""
+        """Give each row's share in every cluster.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples, n_ids)
+            Shares that sum to 1 in each row.
+        """
         rows = self._rows(X)
         shares = partial(_shares, self.model_.clustering.rule, self.model_.ids)
         return self._per_row(rows, shares, np.zeros((0, len(self.cluster_centers_))))
 
 
 class GaussianMixture(_Soft):
-    """A Gaussian mixture by EM, with `weights_`, `means_` and `covariances_`.
+    """A mixture of Gaussians, fitted by EM. Without a number of clusters, BIC chooses it.
 
-    `n_components`, scikit-learn's name, stands in where `n_clusters` is not set. Without either,
-    BIC chooses.
+    {input}
+
+    Parameters
+    ----------
+    {options}
+    n_components : int, optional
+        scikit-learn's name for `n_clusters`, which wins if both are given.
+
+    Attributes
+    ----------
+    {attributes}
+    weights_ : ndarray of shape (n_ids,)
+        The share of each component.
+    means_ : ndarray of shape (n_ids, n_features)
+        The same as `cluster_centers_`.
+    covariances_ : ndarray
+        For each component a matrix, its diagonal or one variance, by `covariance_type`.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.GaussianMixture(2).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
     """
 
     _algorithms = ("gmm",)
+    weights_: np.ndarray
+    means_: np.ndarray
+    covariances_: np.ndarray
 
     def __init__(
         self,
@@ -138,20 +227,43 @@ class GaussianMixture(_Soft):
         self.random_state = random_state
 
     def score_samples(self, X: Any) -> Any:
-        """Each row's log-likelihood."""
+        """Give the log of the density of the mixture at each row.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples,)
+            Log-likelihoods.
+        """
         rows = self._rows(X)
         mixture: Any = self.model_.clustering.rule
         return self._per_row(rows, mixture.log_likelihood, _NO_VALUES) + np.log(self._factor).sum()
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean log-likelihood."""
+        """Score the fit on these rows. Higher is better.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+        y : ignored
+            There for scikit-learn's pipelines.
+
+        Returns
+        -------
+        float
+            The mean log-likelihood.
+        """
         return float(dask.compute(self.score_samples(X).mean())[0])
 
     @property
     def _factor(self) -> np.ndarray:
         """The scaling of a model that was loaded from a job's output."""
-        factor = self.model_.digest.reader.space.factor
-        return np.ones(self.model_.centres.shape[1]) if factor is None else factor
+        return self.model_.reader.transform.stretch(self.model_.reader.n_dimensions)
 
     def _options(self, **overrides: Any) -> Options:
         k = self.n_components if self.n_clusters is None else self.n_clusters
@@ -169,7 +281,24 @@ class GaussianMixture(_Soft):
 
 
 class FuzzyCMeans(_Soft):
-    """Fuzzy c-means. `predict_proba` gives the memberships; `fuzzifier` is chosen if left out."""
+    """Fuzzy c-means, in which a row belongs to every cluster by degrees.
+
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.FuzzyCMeans(2).fit(X).predict_proba([[0, 0]]).round(1).tolist()
+    [[1.0, 0.0]]
+    """
 
     _algorithms = ("fcm",)
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -12,29 +12,54 @@ from uuid import uuid4
 
 import numpy as np
 
+from gridpeak.model.format import find_model
+from gridpeak.model.model import Model
+from gridpeak.rows.constrained import Pairs
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Part
+from gridpeak.steps.fit import Workspace
+from gridpeak.steps.labeller import Carry, Finder, Found, Labeller
+from gridpeak.storage.location import Location
+from gridpeak.storage.manifest import CORES
 from gridpeak_algorithms.errors import InputError
 
-from ..constrained import Pairs
-from ..model import Model
-from ..model_file import find_model
-from ..source import Part
-from ..steps.label import Labeller, Verdict
-from ..storage.location import Location
-from ..storage.manifest import CORES
-from ..summary import chosen_options
-from .base import Clusterer, check_all_placed, renamed
+from .base import Clusterer, check_all_placed
 from .rows import DaskRows, array_reader
 
 
 class DBSCAN(Clusterer):
-    """Exact DBSCAN. `eps` and `min_samples` are chosen when left out: see `eps_`, `min_samples_`.
+    """Exact DBSCAN, on all rows and not on cells.
 
-    With `metric="geo"`, rows are latitude and longitude in degrees and `eps` is in metres. For
-    Dask input the core rows go to a new folder in `workdir`, which all workers must see; by
-    default it is a temporary one of this machine, removed with the estimator.
+    {input}
+
+    Parameters
+    ----------
+    {options}
+    metric : {"euclidean", "cosine", "geo"}, default="euclidean"
+        With "geo", rows are latitude and longitude in degrees, and `eps` is in metres.
+    workdir : str, optional
+        Where the core rows of Dask input go; all workers must see it. By default it is a temporary
+        folder on this machine, which is removed with the estimator.
+
+    Attributes
+    ----------
+    {attributes}
+    eps_, min_samples_ : float
+        The values that were given or chosen.
+    core_sample_indices_ : ndarray of shape (n_core_samples,)
+        The positions of the core rows, for input in memory.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.DBSCAN(2, min_samples=3).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
     """
 
     _algorithms = ("dbscan",)
+    eps_: float
+    min_samples_: float
+    core_sample_indices_: np.ndarray
 
     def __init__(
         self,
@@ -51,36 +76,56 @@ class DBSCAN(Clusterer):
         self.workdir = workdir
         self.random_state = random_state
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file, and the folder `cores` beside it."""
+    def save(self, path: str | PathLike[str], *, state: bool = True) -> None:
+        """Write the model file, and beside it the folder `cores`, which holds the core rows.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The model file, which holds only what `predict` needs.
+        state : bool, default=True
+            Also write `<path>.state`, which `recut`, `update`, `suggest` and `query` need. It holds
+            sampled rows, so keep it as private as the data.
+        """
         target = Location.of(path).parent / CORES
         if target.exists():
             raise InputError(f"{target} exists; save each DBSCAN model in a folder of its own")
-        super().save(path)
+        super().save(path, state=state)
         _write(_read(self._cores.location), target)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Open a saved model, with the folder `cores` beside it, as a fitted estimator.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A model file, or the OUTPUT folder of a command.
+
+        Returns
+        -------
+        DBSCAN
+        """
         estimator = super().load(path)
         estimator._cores = _Folder(find_model(path).parent / CORES)
         return estimator
 
     def _fit(self, X: Any, sample_weight: Any, pairs: Pairs | None = None) -> Self:
-        from ..dbscan import fit_dbscan
+        from gridpeak.dbscan import fit_model
 
         options, rows = self._options(), self._rows(X, fitting=True)
         named, lazy = self._reader(rows, options), isinstance(rows, DaskRows)
         reader = replace(array_reader(named, sample_weight is not None), id=None)
         home = self.workdir or (tempfile.gettempdir() if lazy else "memory://")
         self._cores, scratch = _Folder.new(home, temporary=not self.workdir), _Folder.new(home)
-        folders = {"cores": self._cores.location, "scratch": scratch.location}
+        workspace = Workspace(scratch.location, self._cores.location)
         source = rows.source(sample_weight)
-        model, labeller = fit_dbscan(source, reader, options, rows.runner, **folders)
-        self._adopt(renamed(model, named))
+        model, finder = fit_model(source, reader, options, rows.runner, workspace)
+        self._adopt(model.read_by(named))
         if lazy:
             self.labels_ = self._labels(rows)
             return self
-        work = partial(_labels_and_cores, replace(labeller, add=["core"]))
+        work = partial(_labels_and_cores, Labeller(model, finder, add=["core"]))
         self.labels_, core = rows.runner.fold("label", work, source.parts, np.hstack)
         check_all_placed(len(core), len(rows.values))
         self.core_sample_indices_ = np.flatnonzero(core)
@@ -88,11 +133,11 @@ class DBSCAN(Clusterer):
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        used = model.parameters | chosen_options(model)
+        used = model.parameters | model.facts.chosen
         self.eps_, self.min_samples_ = used["eps"], used["min_samples"]
 
-    def _labeller(self, add: Sequence[str] = ()) -> Any:
-        return _CoreLabeller(self.model_, self._cores)
+    def _finder(self) -> Finder:
+        return _CoreFinder(replace(self.model_, known_state=None, index=None), self._cores)
 
 
 class _Folder:
@@ -114,15 +159,15 @@ class _Folder:
         return (_unpack, (_read(self.location),)) if self.temporary else (_Folder, (self.location,))
 
 
-class _CoreLabeller:
+class _CoreFinder:
     """Keeps the folder of core rows alive for as long as a lazy result may need it."""
 
     def __init__(self, model: Model, cores: _Folder) -> None:
         self.model, self.cores = model, cores
 
-    def verdicts(self, number: int, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
-        reader = array_reader(self.model.digest.reader)
-        return self.model.labeller(reader, (), self.cores.location).verdicts(number, part, carry)
+    def find(self, reader: Reader, number: int, part: Part, carry: Carry) -> Iterator[Found]:
+        finder = self.model.method.driver.finder(self.model, self.cores.location)
+        return finder.find(reader, number, part, carry)
 
 
 def _unpack(files: dict[str, bytes]) -> _Folder:
@@ -132,8 +177,7 @@ def _unpack(files: dict[str, bytes]) -> _Folder:
 
 
 def _labels_and_cores(labeller: Labeller, number: int, part: Part) -> np.ndarray:
-    verdicts = labeller.verdicts(number, part, [])
-    return np.hstack([[one.labels, one.extras["core"]] for one in verdicts])
+    return np.hstack([[one.labels, one.extras["core"]] for one in labeller.batches(number, part)])
 
 
 def _read(folder: Location) -> dict[str, bytes]:

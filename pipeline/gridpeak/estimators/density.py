@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
+from gridpeak.options import TRANSFORM_OPTIONS, Options
+from gridpeak.rows.constrained import Pairs
+from gridpeak.steps.cluster import cut_again
 from gridpeak_algorithms.errors import InputError
 
-from ..constrained import Pairs
-from ..fitting import cut_again
-from ..options import SPACE, Options
-from .base import Clusterer
+from .base import Clusterer, as_parameters
 
 
 class _Peaks(Clusterer):
@@ -23,10 +23,29 @@ class _Peaks(Clusterer):
 
 
 class GSDPC(_Peaks):
-    """Density peaks on grid cells. Finds the number of clusters unless `n_clusters` is given.
+    """Density peaks on grid cells. It finds any number of clusters of any shape, and marks noise.
 
-    `must_link` and `cannot_link`, here or in `fit`, are pairs of row positions, counted from 0.
-    `variant="paper"` follows the published method, whose grid has `divisions` cuts on each axis.
+    {input}
+
+    Parameters
+    ----------
+    {options}
+    must_link, cannot_link : list of pairs of int, optional
+        Rows, by their positions from 0, that must be or cannot be in one cluster.
+    variant : {"default", "paper"}, default="default"
+        "paper" follows the method as it was published.
+
+    Attributes
+    ----------
+    {attributes}
+    decision_graph_ : dict of ndarray
+        `rho` and `delta` for each cell, and the cells that are `centres`.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.GSDPC(2).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
     """
 
     _algorithms = ("gsdpc", "gsdpc-paper")
@@ -67,32 +86,73 @@ class GSDPC(_Peaks):
         must_link: Any = None,
         cannot_link: Any = None,
     ) -> Self:
-        """Cluster the (n, d) rows of X, breaking no constraint."""
+        """Cluster the rows, breaking no constraint.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+        y : ignored
+            There for scikit-learn's pipelines.
+        sample_weight : array-like or Dask collection of shape (n_samples,), optional
+            How much each row counts. Rows of weight 0 are labelled, but shape nothing.
+        must_link, cannot_link : list of pairs of int, optional
+            These replace those given to the constructor.
+
+        Returns
+        -------
+        self
+        """
         must = _positions(self.must_link if must_link is None else must_link)
         cannot = _positions(self.cannot_link if cannot_link is None else cannot_link)
         a, b = map(pa.array, np.concatenate([must, cannot]).T)
         pairs = Pairs.of(a, b, np.arange(len(a)) < len(must), pa.int64()) if len(a) else None
-        return self._fit(X, sample_weight, pairs)
+        with as_parameters():
+            return self._fit(X, sample_weight, pairs)
 
     def strength(self, X: Any) -> Any:
-        """How firmly each row is in its cluster, from 0 to 1."""
+        """Say how firmly each row is in its cluster.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples,)
+            From 0, for noise or a border, to 1 in the core.
+        """
         rows = self._rows(X)
         if self.model_.clustering.strength is None:
             raise InputError("the paper's variant gives no strength; use the default one")
         return self._extra(rows, "strength", np.zeros(0, np.float32))
 
+    @as_parameters()
     def recut(self, n_clusters: int | None = None, *, centres: Any = None) -> Self:
-        """A copy fitted to the same cells with another k, or with `centres` picked among them.
+        """Cluster the same cells again. No rows are read.
 
-        It reads no rows, so it has no `labels_`: call its `predict`.
+        Parameters
+        ----------
+        n_clusters : int, optional
+            The new number of clusters. Default: chosen.
+        centres : list of int, optional
+            Cells of `decision_graph_` to use as centres instead.
+
+        Returns
+        -------
+        GSDPC
+            A fitted copy. It has no `labels_`, so call its `predict`.
         """
         check_is_fitted(self)
         other = copy(self).set_params(n_clusters=n_clusters)
         vars(other).pop("labels_", None)
         cut = Options.parse("recut", {"centres": centres})
         old, own = self.model_, other._options()
-        space = {name: old.parameters.get(name, getattr(Options, name)) for name in SPACE}
-        other._adopt(cut_again(old, cut.resuming(old.algorithm, own.stored() | space)))
+        transform = {
+            name: old.parameters.get(name, getattr(Options, name)) for name in TRANSFORM_OPTIONS
+        }
+        other._adopt(cut_again(old, cut.resuming(old.algorithm, own.stored() | transform)))
         return other
 
     def _options(self, **overrides: Any) -> Options:
@@ -102,7 +162,26 @@ class GSDPC(_Peaks):
 
 
 class DPC(_Peaks):
-    """Rodriguez and Laio's density peaks, with a "gaussian" or "cutoff" `kernel`."""
+    """Rodriguez and Laio's density peaks.
+
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+    decision_graph_ : dict of ndarray
+        `rho` and `delta` for each cell, and the cells that are `centres`.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.DPC(2).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
+    """
 
     _algorithms = ("dpc",)
 
@@ -127,7 +206,24 @@ class DPC(_Peaks):
 
 
 class DensityGravity(Clusterer):
-    """Density gravity on mutual nearest neighbours. `n_neighbors` is chosen when left out."""
+    """Density gravity: each cell joins a denser one among its mutual nearest neighbours.
+
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.DensityGravity().fit_predict(X).shape
+    (7,)
+    """
 
     _algorithms = ("gravity",)
 
@@ -146,7 +242,24 @@ class DensityGravity(Clusterer):
 
 
 class STING(Clusterer):
-    """The connected regions above a `density`, in weight per volume; chosen when left out."""
+    """The connected regions whose density is above a threshold. All else is noise.
+
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.STING().fit_predict(X).shape
+    (7,)
+    """
 
     _algorithms = ("sting",)
 

@@ -8,7 +8,24 @@ from .base import Clusterer
 
 
 class SpectralClustering(Clusterer):
-    """Spectral clustering on a sparse, self-scaling graph of `n_neighbors`."""
+    """Spectral clustering on a sparse, self-scaling graph of nearest neighbours.
+
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.SpectralClustering(2).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
+    """
 
     _algorithms = ("spectral",)
 
@@ -29,7 +46,26 @@ class SpectralClustering(Clusterer):
 
 
 class AgglomerativeClustering(Clusterer):
-    """Hierarchical clustering, cut at `n_clusters` or at `distance_threshold`."""
+    """Hierarchical clustering, cut at `n_clusters` or at `distance_threshold`.
+
+    {input}
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+    linkage_matrix_ : ndarray of shape (n_leaves - 1, 4)
+        The tree in SciPy's form.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9], [9, 8], [8, 9]]
+    >>> gridpeak.AgglomerativeClustering(distance_threshold=5).fit_predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
+    """
 
     _algorithms = ("hierarchical",)
 
@@ -54,11 +90,23 @@ class AgglomerativeClustering(Clusterer):
     def linkage_matrix_(self) -> np.ndarray:
         """The tree in SciPy's form. Its leaves are cells; `leaves` gives each row's."""
         matrix = self.model_.clustering.details["linkage"].copy()
-        matrix[:, 2] = self.model_.digest.reader.space.from_straight(matrix[:, 2])
+        matrix[:, 2] = self.model_.reader.transform.from_straight(matrix[:, 2])
         return matrix
 
     def leaves(self, X: Any) -> Any:
-        """The leaf of `linkage_matrix_` that each row belongs to."""
+        """Find the leaf of `linkage_matrix_` that each row belongs to.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples,)
+            Numbers of leaves.
+        """
         rows = self._rows(X)
-        atlas, leaf = self.model_.digest.atlas, self.model_.clustering.details["leaf"]
-        return self._per_row(rows, lambda points: leaf[atlas.locate(points)[0]], leaf[:0])
+        index, leaf = self.model_.index, self.model_.clustering.details["leaf"]
+        assert index is not None
+        return self._per_row(rows, lambda points: leaf[index.locate(points)[0]], leaf[:0])

@@ -11,12 +11,11 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_array
 
+from gridpeak.execution.runner import Runner, ThreadRunner
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Block, Part, Source, block_rows, part_rows
+from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
-
-from ..reader import Reader
-from ..runner import Runner, ThreadRunner
-from ..source import Block, Part, Source, block_rows, part_rows
-from ..storage.location import Location
 
 POINTS, WEIGHT, POSITION = "points", "weight", "position"
 FLOATS = [np.float64, np.float32]

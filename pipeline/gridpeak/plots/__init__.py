@@ -6,10 +6,10 @@ Without an `ax`, a new figure is made.
 from collections.abc import Sequence
 from typing import Any
 
+from gridpeak.evaluation.findings import Findings
+from gridpeak.evaluation.scores import Evidence
 from gridpeak_algorithms.errors import InputError
 
-from ..judging import Evidence
-from ..result import Result
 from . import graphs, maps
 from .axes import draw
 from .chart import Chart
@@ -26,9 +26,25 @@ __all__ = [
 
 
 def cluster_map(
-    result: Result, ax: Any = None, *, projection: str = "pca", algorithm: str | None = None
+    result: Findings, ax: Any = None, *, projection: str = "pca", algorithm: str | None = None
 ) -> Any:
-    """A sample of the rows by cluster. `algorithm` picks another model of a comparison."""
+    """A sample of the rows, coloured by cluster.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+    projection : {"pca", "tsne"}, default="pca"
+        How more than two features are mapped.
+    algorithm : str, optional
+        Draw this model of a comparison, and not the recommended one.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     models = {model.algorithm: model for model in (*result.compared, result.model)}
     model = models.get(algorithm or result.model.algorithm)
     if model is None:
@@ -37,33 +53,109 @@ def cluster_map(
     return draw(maps.cluster_map(model, maps.Scene.of(model, projection), title), ax)
 
 
-def decision_graph(result: Result, ax: Any = None) -> Any:
-    """Delta against rho, with the top peaks named by their cells, for `recut --centres`."""
+def decision_graph(result: Findings, ax: Any = None) -> Any:
+    """Delta against rho, with the top peaks named by their cells, for the `centres` of `recut`.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     return _draw(graphs.decision_graph(result.model), ax, "gsdpc, gsdpc-paper or dpc")
 
 
-def dendrogram(result: Result, ax: Any = None) -> Any:
-    """The last 32 branches of the tree, and the cut."""
+def dendrogram(result: Findings, ax: Any = None) -> Any:
+    """The last 32 branches of the tree, and the cut.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     return _draw(graphs.dendrogram(result.model), ax, "hierarchical, and two distinct rows")
 
 
-def silhouettes(result: Result, ax: Any = None) -> Any:
-    """The silhouettes of sampled rows in each of the 40 largest clusters, and their mean."""
+def silhouettes(result: Findings, ax: Any = None) -> Any:
+    """The silhouettes of sampled rows in each of the 40 largest clusters, and their mean.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     return _draw(graphs.silhouettes(Evidence.of(result.model)), ax, "from 2 to 10,000 clusters")
 
 
-def elbow(result: Result, ax: Any = None) -> Any:
-    """A sweep's inertia against k."""
+def elbow(result: Findings, ax: Any = None) -> Any:
+    """A sweep's inertia against k.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     return _draw(graphs.sweep_curve(result.summary, "inertia"), ax, "a sweep")
 
 
-def silhouette_by_k(result: Result, ax: Any = None) -> Any:
-    """A sweep's mean silhouette against k."""
+def silhouette_by_k(result: Findings, ax: Any = None) -> Any:
+    """A sweep's mean silhouette against k.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     return _draw(graphs.sweep_curve(result.summary, "silhouette"), ax, "a sweep with a k above 1")
 
 
-def pc_chart(result: Result, ax: Any = None, *, features: str | Sequence[str] | None = None) -> Any:
-    """A sweep's PC chart: that of all features, or of one set of its `chart_features`."""
+def pc_chart(
+    result: Findings, ax: Any = None, *, features: str | Sequence[str] | None = None
+) -> Any:
+    """A sweep's PC chart: how the clusters split and recombine as k grows.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+    features : str or list of str, optional
+        One set of the sweep's `chart_features`. By default, all features.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     if features is None:
         listed = result.summary.get("pc_chart")
         return _draw(listed and graphs.pc_chart(listed), ax, "a sweep with a k from 2 to 30")

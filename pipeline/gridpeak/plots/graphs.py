@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..judging import Evidence
-from ..model import Model
+from gridpeak.evaluation.scores import Evidence
+from gridpeak.model.model import Model
+
 from .chart import ACCENT, FAINT, INK, Axis, Chart, Label, Mark
 from .palette import Palette, dots
 
@@ -26,11 +27,13 @@ def top_peaks(model: Model, n: int) -> np.ndarray:
 
 
 def decision_graph(model: Model) -> Chart | None:
-    details, space = model.clustering.details, model.digest.reader.space
+    details, transform = model.clustering.details, model.reader.transform
     if "rho" not in details:
         return None
     x, across = _spread_out("density (rho)", details["rho"])
-    y, up = _spread_out("distance to a denser cell (delta)", space.from_straight(details["delta"]))
+    y, up = _spread_out(
+        "distance to a denser cell (delta)", transform.from_straight(details["delta"])
+    )
     places, centres = np.column_stack([across, up]), details["centres"][: 10 * _PEAKS]
     peaks = top_peaks(model, _PEAKS)
     cloud = np.random.default_rng(0).permutation(len(places))[:_CLOUD]
@@ -55,7 +58,7 @@ def dendrogram(model: Model) -> Chart | None:
     cluster[details["leaf"]] = model.cell_labels
     for node, (a, b) in enumerate(matrix[:, :2].astype(np.int64).tolist(), n):
         cluster[node] = cluster[a] if cluster[a] == cluster[b] else -1
-    matrix[:, 2] = model.digest.reader.space.from_straight(matrix[:, 2])
+    matrix[:, 2] = model.reader.transform.from_straight(matrix[:, 2])
     tree = hierarchy.dendrogram(
         matrix,
         _BRANCHES,

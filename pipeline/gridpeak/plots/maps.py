@@ -4,12 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gridpeak.model.model import Model
+from gridpeak.model.state import State
+from gridpeak.rows.reader import Reader
+from gridpeak_algorithms.choices import Projection, check_choice
 from gridpeak_algorithms.clustering import NOISE
-from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.projection import in_view, principal_plane, tsne_plane
+from gridpeak_algorithms.features.projection import in_view, principal_plane, tsne_plane
 
-from ..model import Digest, Model
-from ..reader import Reader
 from .chart import Axis, Chart, Label, Mark, Picture
 from .palette import COLOURS, Palette, dots
 
@@ -21,9 +22,9 @@ _LABELLED = 120
 
 
 class Scene(NamedTuple):
-    """Where rows lie on the map. All models of one digest share it."""
+    """Where rows lie on the map. All models of one state share it."""
 
-    points: np.ndarray  # (n, d) in the model's space
+    points: np.ndarray  # (n, d) after the model's transform
     weights: np.ndarray  # (n,)
     places: np.ndarray  # (n, 2)
     x: Axis
@@ -34,18 +35,17 @@ class Scene(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, projection: str = "pca") -> Self:
-        if projection not in ("pca", "tsne"):
-            raise InputError(f"unknown projection {projection!r}; use pca or tsne")
-        reader = model.digest.reader
+        check_choice("projection", projection, Projection)
+        reader = model.reader
         method = {1: "histogram", 2: "features"}.get(len(reader.names), projection)
         most = max(min(2**21 // reader.n_dimensions, 65_536), _TSNE_ROWS)
-        points, weights = _rows(model.digest, _TSNE_ROWS if method == "tsne" else most)
+        points, weights = _rows(model.state, _TSNE_ROWS if method == "tsne" else most)
         shown = in_view(points) | _heavy(weights)
         points, weights = points[shown], weights[shown]
         method = "pca" if method == "tsne" and len(points) < 5 else method
         places, names, units = _lay_out(points, weights, reader, method)
         x, y = (Axis.around(name, along) for name, along in zip(names, places.T, strict=True))
-        if reader.space.metric == "geo":
+        if reader.transform.is_geographic:
             x = x._replace(ticks={at: f"{at - 360 * (at > 180):.9g}" for at in x.ticks})
         if method == "histogram":
             y = y._replace(ticks={})
@@ -67,9 +67,9 @@ def cluster_map(model: Model, scene: Scene, title: str = "Cluster map") -> Chart
     return Chart(title, scene.x, scene.y, marks, _names(scene, ids), picture, scene.aspect)
 
 
-def _rows(digest: Digest, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _rows(state: State, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Points and weights of the sample, and of any heavy cells, whose rows it may well miss."""
-    sample, cells = digest.survey.sample.head(most), digest.atlas.cells
+    sample, cells = state.survey.sample.head(most), state.cells
     heavy = _heavy(cells.weight) & (not sample.complete)
     weights = cells.weight[heavy] * (sample.weight.sum() / cells.weight.sum())
     points = np.concatenate([sample.points, cells.mean[heavy]], dtype=sample.points.dtype)
@@ -83,19 +83,19 @@ def _heavy(weights: np.ndarray) -> np.ndarray:
 def _lay_out(
     points: np.ndarray, weights: np.ndarray, reader: Reader, method: str
 ) -> tuple[np.ndarray, list[str], np.ndarray]:
-    """The (n, 2) places, the axes' names, and the length in the space of a unit of each axis."""
-    space = reader.space
+    """The (n, 2) places, the axes' names, and the transformed length of a unit of each axis."""
+    transform = reader.transform
     if method == "tsne":
         return tsne_plane(points, 0).astype(np.float64), ["t-SNE 1", "t-SNE 2"], np.ones(2)
     if method == "pca":
         places, shares = principal_plane(points)
         names = [f"PC {n} ({share:.0%} of the variance)" for n, share in enumerate(shares, 1)]
         return places, names, np.ones(2)
-    values = space.restore(points.astype(np.float64))
+    values = transform.restore(points.astype(np.float64))
     if method == "histogram":
         return _heap(values[:, 0], weights), [*reader.names, "rows"], np.array([1, 0])
-    if space.metric != "geo":
-        return values, reader.names, np.ones(2) if space.factor is None else space.factor
+    if not transform.is_geographic:
+        return values, reader.names, transform.stretch(2)
     latitude, longitude = values.T
     if np.ptp(longitude % 360) < np.ptp(longitude) - 90:  # The rows straddle the date line.
         longitude = longitude % 360

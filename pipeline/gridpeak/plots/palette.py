@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gridpeak.model.model import Model
 from gridpeak_algorithms.clustering import NOISE
-from gridpeak_algorithms.projection import principal_plane
+from gridpeak_algorithms.features.projection import principal_plane
 
-from ..model import Model
 from .chart import Mark
 
 COLOURS = (

@@ -1,17 +1,19 @@
 """report.html: one page that needs no network and runs no script."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from .. import tables, words
-from ..judging import Evidence
-from ..plots import graphs
-from ..plots.chart import Chart
-from ..plots.maps import Scene, cluster_map
-from ..plots.palette import Palette
-from ..result import Result
+from gridpeak.evaluation.findings import Findings
+from gridpeak.evaluation.scores import Evidence
+from gridpeak.plots import graphs
+from gridpeak.plots.chart import Chart
+from gridpeak.plots.maps import Scene, cluster_map
+from gridpeak.plots.palette import Palette
+from gridpeak.text import sentences, tables
+
 from . import details
 from .svg import figure
 
@@ -26,7 +28,7 @@ _PAGES = Environment(
 )
 
 
-def page(result: Result, projection: str) -> str:
+def page(result: Findings, projection: str) -> str:
     summary, model, names = result.summary, result.model, _names(result)
     scene, evidence = Scene.of(model, projection), Evidence.of(model)
     charts = {
@@ -39,7 +41,7 @@ def page(result: Result, projection: str) -> str:
         "pc_chart": graphs.pc_chart(summary["pc_chart"]) if "pc_chart" in summary else None,
     }
     return _PAGES.get_template("page.html").render(
-        **_opening(result, evidence),
+        **_opening(result, evidence.contact),
         scene=scene,
         figures={name: chart and figure(chart) for name, chart in charts.items()},
         compared=[figure(chart) for chart in _compared(result, scene)],
@@ -60,34 +62,36 @@ def page(result: Result, projection: str) -> str:
         },
         constraints=list(details.constraints(summary)),
         changes=list(details.changes(summary)),
-        next_steps=list(words.next_steps(summary)),
+        next_steps=list(sentences.next_steps(summary)),
     )
 
 
-def card(result: Result) -> str:
+def card(result: Findings) -> str:
     """The finding and the largest clusters, for a notebook."""
-    opening = _opening(result, Evidence.of(result.model))
+    opening = _opening(
+        result, lambda: Evidence.of(result.model).contact() if result.model.known_state else 1
+    )
     return _PAGES.get_template("card.html").render(**opening, trials=tables.trials(result.summary))
 
 
-def _opening(result: Result, evidence: Evidence) -> dict[str, Any]:
+def _opening(result: Findings, contact: Callable[[], float]) -> dict[str, Any]:
     summary, palette = result.summary, Palette(result.model)
-    clusters, total = words.largest(summary), words.valid_rows(summary)
+    clusters, total = sentences.largest(summary), sentences.valid_rows(summary)
     with np.errstate(all="ignore"):
-        traits = words.traits(clusters, _names(result), summary["metric"])
+        traits = sentences.traits(clusters, _names(result), summary["metric"])
     return {
         "summary": summary,
-        "headline": words.headline(summary),
-        "finding": list(words.finding(summary)),
-        "trust": list(words.trust(summary, evidence.contact)),
-        "remarks": list(words.remarks(summary)),
+        "headline": sentences.headline(summary),
+        "finding": list(sentences.finding(summary)),
+        "trust": list(sentences.trust(summary, contact)),
+        "remarks": list(sentences.remarks(summary)),
         "clusters": [
             {
                 "id": one["id"],
                 "colour": palette.colour(one["id"]),
                 "size": f"{one['size']:,}",
-                "share": words.percent(one["size"] / total),
-                "radius": words.length(one["radius"], summary["metric"]),
+                "share": sentences.percent(one["size"] / total),
+                "radius": sentences.length(one["radius"], summary["metric"]),
                 "silhouette": tables.score("silhouette", one["silhouette"]),
                 "traits": text,
             }
@@ -96,16 +100,18 @@ def _opening(result: Result, evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _compared(result: Result, scene: Scene) -> list[Chart]:
+def _compared(result: Findings, scene: Scene) -> list[Chart]:
     return [
-        cluster_map(model, scene, f"{model.algorithm}: {words.count(len(model.ids), 'cluster')}")
+        cluster_map(
+            model, scene, f"{model.algorithm}: {sentences.count(len(model.ids), 'cluster')}"
+        )
         for model in result.compared
     ]
 
 
-def _names(result: Result) -> list[str]:
+def _names(result: Findings) -> list[str]:
     """The features' names, cut short: each may be repeated a thousand times."""
     return [
         name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 12]}…{name[-10:]}"
-        for name in result.model.digest.reader.names
+        for name in result.model.reader.names
     ]

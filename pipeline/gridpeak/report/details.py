@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..model import Model
-from ..plots.graphs import top_peaks
-from ..tables import SCORES, Table, score
-from ..words import Summary, count, largest, length, number, percent, place
+from gridpeak.model.model import Model
+from gridpeak.plots.graphs import top_peaks
+from gridpeak.text.sentences import Summary, count, largest, length, number, percent, place
+from gridpeak.text.tables import SCORES, Table, score
 
 _MEANINGS = {
     "silhouette": "From -1 to 1: how much nearer rows are to their own cluster than to the next.",
@@ -46,20 +46,20 @@ def features(summary: Summary, names: Sequence[str]) -> Table:
 
 
 def peaks(model: Model) -> Table:
-    details, space = model.clustering.details, model.digest.reader.space
+    details, transform = model.clustering.details, model.reader.transform
     if "rho" not in details:
         return []
-    cells, means = top_peaks(model, min(len(model.ids) + 10, 60)), model.digest.atlas.cells.mean
+    cells, means = top_peaks(model, min(len(model.ids) + 10, 60)), model.state.cells.mean
     rows = [
         [
             str(cell),
             str(cluster) if cell in details["centres"] else "",
             number(details["rho"][cell]),
-            length(float(space.from_straight(details["delta"][cell])), space.metric),
-            place({"centre": centre}, space.metric),
+            length(float(transform.from_straight(details["delta"][cell])), transform.metric),
+            place({"centre": centre}, transform.metric),
         ]
         for cell, cluster, centre in zip(
-            cells, model.cell_labels[cells], space.restore(means[cells]).tolist(), strict=True
+            cells, model.cell_labels[cells], transform.restore(means[cells]).tolist(), strict=True
         )
     ]
     return [["cell", "centre of cluster", "rho", "delta", "position"], *rows]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..plots.chart import Axis, Chart, Mark, Picture
+from gridpeak.plots.chart import Axis, Chart, Mark, Picture
 
 _PHONE, _DESKTOP = 270, 640  # widths of a frame in pixels
 

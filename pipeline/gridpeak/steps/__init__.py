@@ -1,1 +1,1 @@
-"""The steps that read rows: survey, summarise and label. Each is one Dask graph."""
+"""The steps of a fit: survey, grid, summarise, cluster and label. `fit` runs them in order."""

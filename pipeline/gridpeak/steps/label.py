@@ -1,48 +1,28 @@
 """Label: one read that writes each row's cluster and gathers the clusters' exact statistics."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from gridpeak.execution.runner import Runner
+from gridpeak.rows.arrow import canonical_ids, to_index
+from gridpeak.rows.counts import RowCounts
+from gridpeak.rows.source import Part, Source
+from gridpeak.storage.labels import Destination, LabelWriter
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.sample import Sample, Sampler, hash_rows
-from gridpeak_algorithms.tally import Ledger
+from gridpeak_algorithms.grid.accumulate import Ledger
+from gridpeak_algorithms.grid.bottom_k import Sample, Sampler, hash_rows
 
-from ..arrays import canonical_ids, to_index
-from ..reader import Batch, Reader
-from ..runner import Runner
-from ..source import Part, Source
-from ..storage.labels import Destination, LabelWriter
-from .counts import RowCounts
+from .labeller import LabelledBatch, Labeller
 
 MAX_TRUTH_PAIRS = 1_000_000
-
-
-class Verdict(NamedTuple):
-    """What a model says of a batch's valid rows."""
-
-    batch: Batch
-    labels: np.ndarray  # (n,) int32 cluster ids, -1 for noise
-    extras: dict[str, np.ndarray]  # (n,) each, by the ending of the column's name
-
-
-class Labeller(Protocol):
-    @property
-    def reader(self) -> Reader: ...
-
-    @property
-    def n_ids(self) -> int:
-        """One more than the largest cluster id."""
-
-    def verdicts(self, number: int, part: Part, carry: Sequence[str | None]) -> Iterator[Verdict]:
-        """Every batch of the part, in order, with the `carry` columns in its block."""
 
 
 class Labelled(NamedTuple):
@@ -74,8 +54,8 @@ class LabelPass:
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype))
         carry = [*(to.carry if to else ()), self.truth]
         with LabelWriter(to, number) if to else nullcontext() as writer:
-            for verdict in self.labeller.verdicts(number, part, carry):
-                batch, labels, _ = verdict
+            for labelled in self.labeller.batches(number, part, carry):
+                batch, labels, _ = labelled
                 counts.add(batch)
                 if self.tally:
                     ledger.add(batch.points, batch.weights, labels + 1)
@@ -87,16 +67,16 @@ class LabelPass:
                         batch.points, batch.weights, hash_rows(batch.points, 0), labels.take
                     )
                 if to and writer:
-                    writer.write(_output(verdict, to), batch.block.folder)
+                    writer.write(_output(labelled, to), batch.block.folder)
         clusters = ledger.cells()
         clusters = replace(clusters, key=clusters.key - 1)
         return Labelled(counts, clusters, contingency, sampler.sample())
 
 
-def _output(verdict: Verdict, to: Destination) -> pa.RecordBatch:
-    batch, name = verdict.batch, to.label_column
-    table = batch.block.table.select(to.carry).append_column(name, batch.expand(verdict.labels))
-    for ending, values in verdict.extras.items():
+def _output(labelled: LabelledBatch, to: Destination) -> pa.RecordBatch:
+    batch, name = labelled.batch, to.label_column
+    table = batch.block.table.select(to.carry).append_column(name, batch.expand(labelled.labels))
+    for ending, values in labelled.extras.items():
         table = table.append_column(f"{name}_{ending}", batch.expand(values))
     return table
 

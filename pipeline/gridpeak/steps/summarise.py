@@ -3,15 +3,15 @@
 from collections import deque
 from functools import partial
 
+from gridpeak.execution.runner import Runner
+from gridpeak.options import Options
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Part, Source
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.grid import Grid, Summary
+from gridpeak_algorithms.grid.grid import CellAccumulator, Grid
 
-from ..options import Options
-from ..reader import Reader
-from ..runner import Runner
-from ..source import Part, Source
-from .draw import Draw
-from .trail import Trail
+from .key_cache import KeyCache
+from .subsample import Subsample
 
 
 def summarise(
@@ -20,10 +20,10 @@ def summarise(
     options: Options,
     runner: Runner,
     grid: Grid,
-    trail: Trail | None = None,
+    key_cache: KeyCache | None = None,
 ) -> Cells:
-    """A `trail` needs every valid row to be drawn."""
-    work = partial(_summarise_part, reader, options.sample, options.seed, grid, trail)
+    """A `key_cache` needs every valid row to be drawn."""
+    work = partial(_summarise_part, reader, options.sample, options.seed, grid, key_cache)
     return runner.fold("summarise", work, source.parts, Cells.merge)
 
 
@@ -32,14 +32,14 @@ def _summarise_part(
     share: float | None,
     seed: int,
     grid: Grid,
-    trail: Trail | None,
+    key_cache: KeyCache | None,
     number: int,
     part: Part,
 ) -> Cells:
-    summary, draw = Summary(grid), Draw(share, seed, number)
+    summary, draw = CellAccumulator(grid), Subsample(share, seed, number)
     keyed = ((batch, summary.add(*draw(batch)[:2])) for batch in reader.batches(part))
-    if trail:
-        trail.lay(number, keyed)
+    if key_cache:
+        key_cache.write(number, keyed)
     else:
         deque(keyed, maxlen=0)
     return summary.cells()

@@ -8,19 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gridpeak.execution.runner import Runner
+from gridpeak.options import Options
+from gridpeak.rows.arrow import to_arrow, to_ids
+from gridpeak.rows.constrained import NamedRows
+from gridpeak.rows.counts import RowCounts
+from gridpeak.rows.reader import Batch, Reader
+from gridpeak.rows.source import Part, Source
 from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.sample import ALL, Sampler, hash_rows
-from gridpeak_algorithms.space import Space
-from gridpeak_algorithms.survey import Survey
+from gridpeak_algorithms.grid.bottom_k import ALL, Sampler, hash_rows
+from gridpeak_algorithms.grid.survey import Survey
 
-from ..arrays import to_arrow, to_ids
-from ..constrained import NamedRows
-from ..options import Options
-from ..reader import Batch, Reader
-from ..runner import Runner
-from ..source import Part, Source
-from .counts import RowCounts
-from .draw import Draw
+from .subsample import Subsample
 
 _LARGEST = 1e150  # so that squares neither overflow nor vanish
 
@@ -40,7 +39,7 @@ def survey(
     wanted: pa.Array | None = None,
 ) -> Surveyed:
     """Survey the unscaled rows, and pick up those whose ids are `wanted`."""
-    unscaled = replace(reader, space=Space(reader.space.metric))
+    unscaled = replace(reader, transform=reader.transform.unscaled())
     work = _SurveyPass(unscaled, options.sample, options.seed, sample_size, wanted)
     found = runner.fold("survey", work, source.parts, partial(_merge, sample_size))
     found.counts.check(reader.features, options.max_invalid)
@@ -71,7 +70,10 @@ class _SurveyPass:
 
     def __call__(self, number: int, part: Part) -> Surveyed:
         reader, d = self.reader, self.reader.n_dimensions
-        counts, draw = RowCounts.none(len(reader.features)), Draw(self.share, self.seed, number)
+        counts, draw = (
+            RowCounts.none(len(reader.features)),
+            Subsample(self.share, self.seed, number),
+        )
         limit = smallest[-1] if len(smallest := self.smallest) > self.sample_size else ALL
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype), limit)
         named = [NamedRows.none(d)]

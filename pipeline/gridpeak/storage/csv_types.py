@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from .csv import Batches, TextFile
 from .location import Location
+from .retry import StorageError
 
 _MISSING = r"|na|n/a|#n/a|nan|null|none|\\N"
 _THOUSANDS = {".": r"[,'\x{2019}\x{a0}\x{202f}]", ",": r"[.'\x{2019}\x{a0}\x{202f}]"}
@@ -46,7 +47,7 @@ def convert(file: TextFile, decimal: str | None, target: Location) -> dict[str, 
             for table in pa.ipc.open_stream(cells):
                 typed = [_typed(table.column(at), kind, mark or ".") for at, kind in types.items()]
                 writer.write_batch(pa.record_batch(typed, schema))
-        with target.errors("write", OSError):
+        with target.errors("write", StorageError):
             target.upload(f"{folder}/typed")
     return doubts
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from pathlib import Path
+from os import PathLike
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from gridpeak.rows.source import Source, part_rows
 from gridpeak_algorithms.errors import InputError
 
-from ..source import Source, part_rows
 from . import columns, hive, parquet
 from .counted import Counted, Receipt
 from .filters import Condition
@@ -41,7 +41,7 @@ class FileSource(Source):
 
 
 def open_input(
-    inputs: Sequence[str | Path],
+    inputs: Sequence[str | PathLike[str]],
     scratch: Location,
     *,
     filter: Sequence[str] | None = None,

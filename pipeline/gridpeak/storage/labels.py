@@ -15,6 +15,7 @@ from . import annotations
 from .location import Location
 from .manifest import label_name
 from .metadata import Metadata
+from .retry import StorageError
 
 
 class Destination(NamedTuple):
@@ -52,7 +53,7 @@ class LabelWriter:
     def write(self, table: pa.RecordBatch, folder: str = "") -> None:
         if not len(table):
             return
-        with self.to.folder.errors("write", OSError):
+        with self.to.folder.errors("write", StorageError):
             if folder != self._folder:
                 self._publish()
             if self._writer is None:
@@ -62,7 +63,7 @@ class LabelWriter:
     def __exit__(self, kind: object, *_: object) -> None:
         try:
             if kind is None:
-                with self.to.folder.errors("write", OSError):
+                with self.to.folder.errors("write", StorageError):
                     self._publish()
         finally:
             if self._writer is not None:

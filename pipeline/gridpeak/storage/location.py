@@ -1,6 +1,7 @@
 """A file or folder on any fsspec file system, with a name that is safe to print."""
 
 import hashlib
+import io
 import os
 import re
 import tempfile
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar
 from uuid import uuid4
 
 from fsspec import AbstractFileSystem, url_to_fs
@@ -134,13 +135,21 @@ class Location:
 
     def write(self, content: Any) -> None:
         """The file appears whole or not at all, so two tasks may write it at the same time."""
+        with self.writing() as file:
+            file.write(content)
+
+    @contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        """A file to write in pieces, which appears whole once the block ends without an error."""
         self.parent.make_folder()
         if not self.is_local:
-            self.attempt(partial(self.fs.pipe_file, self.path, bytes(content)))
+            yield (buffer := io.BytesIO())
+            self.attempt(partial(self.fs.pipe_file, self.path, buffer.getvalue()))
             return
         draft = Path(self.parent.path, f".gridpeak-{uuid4().hex}.tmp")
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                yield file
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
@@ -159,12 +168,10 @@ class Location:
         self.parent.make_folder()
         self.attempt(partial(self.fs.put_file, path, self.path))
 
-    def open(self, mode: str = "rb", **options: Any) -> Any:
-        """A file object. Writing makes the parent folders."""
-        if "r" not in mode:
-            self.parent.make_folder()
+    def open(self, **options: Any) -> Any:
+        """A binary file object to read."""
         self.fs.invalidate_cache()
-        return self.fs.open(self.path, mode, **options)
+        return self.fs.open(self.path, "rb", **options)
 
     def make_folder(self) -> None:
         # Object stores, the asynchronous file systems, have no folders and would make a bucket.

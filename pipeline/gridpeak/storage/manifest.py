@@ -11,7 +11,9 @@ from .location import Location
 
 LABELS, CORES, MODEL = "labels", "cores", "model.gridpeak"
 SUMMARY, REPORT, SUCCESS = "summary.json", "report.html", "_SUCCESS"
-ENTRIES = (LABELS, CORES, MODEL, SUMMARY, REPORT, SUCCESS)  # in the order of a commit
+STATE_ENDING = ".state"  # added to the name of a model file
+STATE = MODEL + STATE_ENDING
+ENTRIES = (LABELS, CORES, MODEL, STATE, SUMMARY, REPORT, SUCCESS)  # in the order of a commit
 WORK = ".gridpeak"
 
 # The first release wrote no run in the names, and no list in `_SUCCESS`.

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from os import PathLike
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Self
@@ -14,7 +15,8 @@ from gridpeak_algorithms.errors import InputError
 from . import commit, manifest
 from .listing import is_glob, list_files, would_match
 from .location import Location
-from .manifest import CORES, LABELS, MODEL, REPORT, SUCCESS, SUMMARY, WORK
+from .manifest import CORES, LABELS, MODEL, REPORT, STATE, SUCCESS, SUMMARY, WORK
+from .retry import StorageError
 
 # What Finder and Explorer leave in any folder that they show.
 _LITTER = re.compile(r"(.*/)?(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)")
@@ -29,9 +31,9 @@ class Output:
 
     def __init__(
         self,
-        target: str | Path,
+        target: str | PathLike[str],
         *,
-        inputs: Sequence[str | Path] = (),
+        inputs: Sequence[str | PathLike[str]] = (),
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -74,7 +76,7 @@ class Output:
 
     def commit(self) -> None:
         """Put what is staged in the place of the earlier output. Raises only if that failed."""
-        with self.location.errors("write to", OSError):
+        with self.location.errors("write to", StorageError):
             self._check_claim()
             manifest.write(self.staging, self.run)
             ours = manifest.marker(self.staging)
@@ -163,7 +165,9 @@ class Output:
 
 def _is_surely_ours(name: str) -> bool:
     folder, _, rest = name.partition("/")
-    return name == MODEL or (folder == LABELS and bool(manifest.LABEL_FILE.fullmatch(rest)))
+    return name in (MODEL, STATE) or (
+        folder == LABELS and bool(manifest.LABEL_FILE.fullmatch(rest))
+    )
 
 
 def _flock(folder: Path, stack: ExitStack) -> bool:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from gridpeak.rows.arrow import canonical_ids
 from gridpeak_algorithms.errors import InputError
 
-from ..arrays import canonical_ids
 from .csv import Batches, TextFile
 from .listing import is_parquet
 from .location import Location

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gridpeak.rows.arrow import to_arrow
+from gridpeak.rows.source import block_rows
 from gridpeak_algorithms.errors import InputError
 
-from ..arrays import to_arrow
-from ..source import block_rows
 from .listing import DataFile
 from .location import Location
 from .metadata import FileMetadata, RangeIndex

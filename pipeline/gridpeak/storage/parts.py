@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from gridpeak.rows.source import Block, block_rows
 from gridpeak_algorithms.errors import InputError
 
-from ..source import Block, block_rows
 from . import hive
 from .filters import Condition, matching
 from .listing import DataFile

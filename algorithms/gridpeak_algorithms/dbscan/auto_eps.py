@@ -1,0 +1,50 @@
+"""Choosing eps, and min_samples with it, from the k-distance curve of a sample."""
+
+import numpy as np
+
+from gridpeak_algorithms.grid.bottom_k import Sample
+from gridpeak_algorithms.spatial.knn import neighbours
+
+_QUERIES = 4096
+_MOST_NEIGHBOURS = 64
+_FEWEST_NEIGHBOURS = 4
+_TAIL = 0.99  # The curve is cut here, so that a few far rows cannot flatten the rest.
+
+
+def choose_min_samples(sample: Sample) -> float:
+    """The weight of enough typical rows for the sample to show where they are dense."""
+    n, d = sample.points.shape
+    k = min(max(np.sqrt(n) / 2, 2 * d, _FEWEST_NEIGHBOURS), _MOST_NEIGHBOURS / 2, n / 4)
+    weight = float(max(round(k / sample.rate), 1) * np.median(sample.weight))
+    return int(weight) if weight.is_integer() and weight < 2**53 else weight
+
+
+def choose_eps(sample: Sample, min_samples: float) -> float:
+    """The knee of the curve of distances within which rows have `min_samples` around them.
+
+    A row's kth neighbour among all rows is about its (k * rate)th in the sample. Where that is
+    too close for the sample to show, a further one is scaled down by the rows' own dimension.
+    Repeats count once, so that values on a lattice are still joined.
+    """
+    if len(sample) == 1:
+        return 1.0
+    wanted = max(min_samples / np.median(sample.weight) - 1, 2) * sample.rate
+    size = max(int(len(sample) * min(_MOST_NEIGHBOURS / wanted, 1)), _MOST_NEIGHBOURS)
+    points = sample.points[:size].astype(np.float64)
+    wanted *= len(points) / len(sample)
+    k = min(max(round(wanted), 1 if sample.complete else _FEWEST_NEIGHBOURS), len(points) - 1)
+    distances = neighbours(points, points[:_QUERIES], 2 * k + 1)[0]
+    eps = _knee(distances[:, k])
+    if wanted < k - 0.5:
+        doubling = np.median(distances[:, -1] / distances[:, k].clip(min=1e-300))
+        eps *= doubling ** np.log2(wanted / k)
+    # The knee is itself a distance between rows, which rounding must not put out of reach.
+    return max(float(eps) * (1 + 1e-6), 1e-150)
+
+
+def _knee(distances: np.ndarray) -> float:
+    """The distance at which the rising curve lies furthest below its chord."""
+    curve = np.sort(distances)[: int(_TAIL * (len(distances) - 1)) + 1]
+    below = np.linspace(curve[0], curve[-1], len(curve)) - curve
+    upper = len(curve) // 2
+    return float(curve[upper + below[upper:].argmax()])

@@ -1,0 +1,1 @@
+"""What DPC, density gravity, STING and the published GS-DPC share."""

@@ -1,0 +1,1 @@
+"""From the user's columns to the points that are clustered, and back."""

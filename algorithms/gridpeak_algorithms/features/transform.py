@@ -1,0 +1,161 @@
+"""The transform from the user's columns to the points that are clustered, and the way back.
+
+Every algorithm measures straight lines between points. A transform places the rows so that those
+lines rank distances as the user's metric does. It alone knows the metric and the units.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.spatial.nearest_centre import squared_distances
+
+EARTH_RADIUS = 6_371_008.8  # metres
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """For the Euclidean metric: a point is `(row - offset) * factor`, or the row itself."""
+
+    offset: np.ndarray | None = None  # (d,)
+    factor: np.ndarray | None = None  # (d,)
+
+    metric: ClassVar[str] = "euclidean"
+    is_per_column: ClassVar[bool] = True  # whether each axis follows from one column alone
+    is_geographic: ClassVar[bool] = False  # whether rows are a latitude and a longitude
+
+    @staticmethod
+    def of(metric: str) -> "Transform":
+        """The transform of a metric, with no scaling."""
+        return {kind.metric: kind for kind in (Transform, UnitSphere, Globe)}[metric]()
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.factor is not None
+
+    def unscaled(self) -> "Transform":
+        return type(self)()
+
+    def n_dimensions(self, n_values: int) -> int:
+        """Those of the point of a row with this many values."""
+        return n_values
+
+    def stretch(self, n_dimensions: int) -> np.ndarray:
+        """(d,) the length on each axis of one of the user's units."""
+        return np.ones(n_dimensions) if self.factor is None else self.factor
+
+    def scaling(self) -> dict[str, np.ndarray]:
+        """The arrays that make this transform from the one of its metric."""
+        if self.offset is None or self.factor is None:
+            return {}
+        return {"offset": self.offset, "factor": self.factor}
+
+    def place(self, rows: np.ndarray) -> np.ndarray:
+        """The (n, d) points of (n, values) rows. A row that has no place comes out not finite."""
+        with np.errstate(all="ignore"):
+            return self._place(rows)
+
+    def scale(self, points: np.ndarray) -> np.ndarray:
+        """Points of the `unscaled` transform as points of this one, in their own float width."""
+        if self.offset is None or self.factor is None:
+            return points
+        return (points - self.offset.astype(points.dtype)) * self.factor.astype(points.dtype)
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """(n, d) points as rows in the user's units."""
+        if self.offset is None or self.factor is None:
+            return points
+        return points / self.factor + self.offset
+
+    def project(self, means: np.ndarray) -> np.ndarray:
+        """The nearest points that a row could have. The mean of points on a sphere is inside it."""
+        return means
+
+    def to_straight(self, distance: float) -> float:
+        """The straight line that matches a distance in the metric."""
+        return distance
+
+    def from_straight(self, length: np.ndarray) -> np.ndarray:
+        """The inverse of `to_straight`."""
+        return length
+
+    def distances(self, points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(n,) distance in the metric from each point to its centre; NaN for the label -1."""
+        centres = np.vstack([self.project(centres), np.full(points.shape[1], np.nan)])
+        squares = squared_distances(points, centres, labels.astype(np.int32) % len(centres))
+        return self.from_straight(np.sqrt(squares))
+
+    def _place(self, rows: np.ndarray) -> np.ndarray:
+        return self.scale(rows)
+
+
+class _Sphere(Transform):
+    radius: ClassVar[float]
+    is_per_column = False
+
+    def project(self, means: np.ndarray) -> np.ndarray:
+        lengths = np.linalg.norm(means, axis=1, keepdims=True)
+        return self.radius * means / np.maximum(lengths, 1e-300)
+
+
+class UnitSphere(_Sphere):
+    """For the cosine: rows are scaled to length 1, and distances are 1 - cos."""
+
+    metric, radius = "cosine", 1.0
+
+    def to_straight(self, distance: float) -> float:
+        return float(np.sqrt(2 * distance))
+
+    def from_straight(self, length: np.ndarray) -> np.ndarray:
+        return length**2 / 2
+
+    def _place(self, rows: np.ndarray) -> np.ndarray:
+        # Summed axis by axis, so that a row's length does not depend on the size of its batch.
+        squares = np.zeros(len(rows))
+        for column in rows.T:
+            squares += np.square(column, dtype=np.float64)
+        return rows / np.sqrt(squares).astype(rows.dtype)[:, None]
+
+
+class Globe(_Sphere):
+    """Degrees become points in three dimensions, where there is no date line and no pole.
+
+    Distances are in metres along the surface. Past the far side of the globe, as the heights of
+    Ward's linkage can be, they grow as straight lines do.
+    """
+
+    metric, radius, is_geographic = "geo", EARTH_RADIUS, True
+
+    def n_dimensions(self, n_values: int) -> int:
+        return 3
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        x, y, z = points.T
+        return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+
+    def to_straight(self, distance: float) -> float:
+        diameter, beyond = 2 * self.radius, max(distance - np.pi * self.radius, 0)
+        return float(diameter * np.sin((distance - beyond) / diameter) + beyond)
+
+    def from_straight(self, length: np.ndarray) -> np.ndarray:
+        diameter = 2 * self.radius
+        beyond = np.maximum(length - diameter, 0)
+        return diameter * np.arcsin(np.minimum(length / diameter, 1)) + beyond
+
+    def _place(self, rows: np.ndarray) -> np.ndarray:
+        fixes = "are the two --geo columns swapped?", "subtract 360 from longitudes above 180"
+        for values, name, limit, fix in zip(
+            rows.T, ("latitude", "longitude"), (90, 180), fixes, strict=True
+        ):
+            if len(wrong := values[(abs(values) > limit) & np.isfinite(values)]):
+                bounds = f"-{limit} to {limit} degrees"
+                raise InputError(f"{name} {wrong[0]:g} is outside {bounds}; {fix}")
+        latitude, longitude = np.radians(rows.T)
+        ring = np.cos(latitude)
+        axes = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)
+        return (self.radius * np.array(axes)).T
+
+
+IDENTITY = Transform()

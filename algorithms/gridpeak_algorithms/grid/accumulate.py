@@ -1,0 +1,120 @@
+"""From batches of rows to cells."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.kernels.arrays import by_column, take_rows
+from gridpeak_algorithms.kernels.jit import kernel
+from gridpeak_algorithms.kernels.simd import aligned_zeros, fill, load, pack, store
+
+_BASE, _FIRST, _SECOND, _LOW, _HIGH = range(0, 20, 4)  # where a key keeps each, for four axes
+
+
+def summarise(points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> Cells:
+    """The cells of (n, d) points grouped by any integer keys. Costs a sort."""
+    names, slots = np.unique(keys, return_inverse=True)
+    tally = Tally(len(names), points.shape[1])
+    tally.add(points, weights, slots.astype(np.int32))
+    return replace(tally.cells(), key=names.astype(np.int64))
+
+
+class Tally:
+    """Running statistics of batches of rows under the keys 0 .. size - 1. O(d) a row."""
+
+    def __init__(self, size: int, n_features: int) -> None:
+        self.count = np.zeros(size, np.int64)
+        self.weight = np.zeros(size)
+        self.n_features = n_features
+        self.sums = aligned_zeros((-(-n_features // 4), size, 20))
+
+    def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
+        """Count (n, d) points under their int32 keys. A key that is out of range skips its row."""
+        _tally(by_column(points), weights, keys, self.count, self.weight, self.sums)
+
+    def cells(self) -> Cells:
+        """The statistics of the keys that have rows."""
+        key = np.flatnonzero(self.count)
+        statistics = [np.empty((len(key), self.n_features)) for _ in range(4)]
+        _finish(key, self.weight, self.sums, *statistics)
+        return Cells(key, self.count[key], self.weight[key], *statistics)
+
+
+class Ledger:
+    """A `Tally` for the common keys, with any larger key kept sparsely beside it."""
+
+    def __init__(self, size: int, n_features: int) -> None:
+        self.common = Tally(size, n_features)
+        self.rare: list[Cells] = []
+
+    def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
+        """Count (n, d) points under their int32 keys. A negative key skips its row."""
+        self.common.add(points, weights, keys)
+        rows = np.flatnonzero(keys >= len(self.common.count))
+        if len(rows):
+            self.rare.append(summarise(take_rows(points, rows), weights[rows], keys[rows]))
+            if sum(map(len, self.rare[1:])) > max(len(self.rare[0]), len(self.common.count)):
+                self.rare = [Cells.merge(self.rare)]
+
+    def cells(self) -> Cells:
+        common = self.common.cells()
+        return Cells.concatenate([common, Cells.merge(self.rare)]) if self.rare else common
+
+
+@kernel
+def _tally(
+    columns: np.ndarray,
+    weights: np.ndarray,
+    keys: np.ndarray,
+    count: np.ndarray,
+    weight: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Sums are taken about each key's first row, so that they keep their precision."""
+    d, n = columns.shape
+    size, fresh, n_fresh = np.uint32(len(count)), np.empty(min(n, len(count)), np.uint32), 0
+    for i in range(n):
+        key = np.uint32(keys[i])
+        if key < size:
+            if count[key] == 0:
+                fresh[n_fresh] = i
+                n_fresh += 1
+            count[key] += 1
+            weight[key] += weights[i]
+    for j in range(0, d, 4):
+        p, q = columns[j], columns[min(j + 1, d - 1)]
+        u, v = columns[min(j + 2, d - 1)], columns[min(j + 3, d - 1)]
+        slots = sums[j // 4]
+        for i in fresh[:n_fresh]:
+            for part in _BASE, _LOW, _HIGH:
+                store(slots, 20 * keys[i] + part, pack((p[i], q[i], u[i], v[i])))
+        for i in range(n):
+            if np.uint32(keys[i]) < size:
+                at, value = 20 * keys[i], pack((p[i], q[i], u[i], v[i]))
+                offset = value - load(slots, at + _BASE, 4)
+                weighted = offset * fill(value, weights[i])
+                store(slots, at + _FIRST, load(slots, at + _FIRST, 4) + weighted)
+                store(slots, at + _SECOND, load(slots, at + _SECOND, 4) + weighted * offset)
+                store(slots, at + _LOW, min(load(slots, at + _LOW, 4), value))
+                store(slots, at + _HIGH, max(load(slots, at + _HIGH, 4), value))
+
+
+@kernel
+def _finish(
+    keys: np.ndarray,
+    weight: np.ndarray,
+    sums: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    for i, key in enumerate(keys):
+        divisor = weight[key] if weight[key] > 0 else 1.0
+        for j in range(mean.shape[1]):
+            shift = sums[j // 4, key, _FIRST + j % 4] / divisor
+            mean[i, j] = sums[j // 4, key, _BASE + j % 4] + shift
+            variance[i, j] = max(sums[j // 4, key, _SECOND + j % 4] / divisor - shift * shift, 0.0)
+            low[i, j] = sums[j // 4, key, _LOW + j % 4]
+            high[i, j] = sums[j // 4, key, _HIGH + j % 4]

@@ -1,0 +1,145 @@
+"""The grid: which cell a row belongs to."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.kernels.arrays import by_column, column_major
+from gridpeak_algorithms.kernels.jit import kernel
+from gridpeak_algorithms.spatial.nearest_centre import squared_distances
+
+from .accumulate import Ledger, Tally
+from .bottom_k import Sample
+from .box_tree import BoxTree
+from .voronoi import Voronoi
+
+RINGS = 8
+_BOX_FEATURES = 8  # Above this, boxes cut across clusters.
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Leaves that cover all space, each with a core and overflow rings around it.
+
+    A row within its leaf's reach has the leaf's number as its key. Any other row is a stray: it
+    falls in ring r = 1, 2, ..., each four times as wide as the last, with key `r * size + leaf`.
+    So what the sample missed, an outlier or a rare cluster, gets cells of its own.
+    """
+
+    index: BoxTree | Voronoi
+    centre: np.ndarray  # (size, d) the mean of each leaf's sample rows
+    reach: np.ndarray  # (size,) squared; 0 where each distinct row is a leaf
+
+    def __post_init__(self) -> None:
+        shape = self.index.size, self.index.n_features
+        if self.centre.shape != shape or self.reach.shape != shape[:1]:
+            raise ValueError("the grid does not match its index")
+
+    @classmethod
+    def build(cls, sample: Sample, max_cells: int, seed: int) -> Self:
+        """A grid with at most `max_cells` leaves: one for each distinct row if they fit."""
+        points = column_major(sample.points)
+        if sample.complete and len(sample) <= max_cells:
+            boxes = BoxTree.build(points, len(points), 2)
+            centre = np.zeros((boxes.size, boxes.n_features), order="F")
+            centre[boxes.leaves(points)] = points
+            return cls(boxes, centre, np.zeros(boxes.size))
+        rows_per_leaf = 4 if sample.complete else 8
+        return cls.around(_index(points, max_cells, rows_per_leaf, seed), points)
+
+    @classmethod
+    def around(cls, index: BoxTree | Voronoi, points: np.ndarray) -> Self:
+        """The grid whose cores take in the (s, d) sample `points`, with room to spare."""
+        leaves = index.leaves(points)
+        tally = Tally(index.size, index.n_features)
+        tally.add(points, np.ones(len(points)), leaves)
+        cores = tally.cells()
+        centre = np.tile(cores.mean[0], (index.size, 1))
+        centre[cores.key] = cores.mean
+        radius = np.zeros(index.size)
+        np.maximum.at(radius, leaves, squared_distances(points, centre, leaves))
+        # One row says nothing about the size of its leaf, and two or three say little.
+        typical = np.median(radius[radius > 0]) if radius.any() else 0.0
+        radius = np.where(tally.count < 4, np.maximum(radius, typical), radius)
+        return cls(index, column_major(centre), radius * margin(index.n_features) ** 2)
+
+    @property
+    def size(self) -> int:
+        return len(self.reach)
+
+    def keys(self, points: np.ndarray) -> np.ndarray:
+        """(n,) int32: the cell key of each of the (n, d) points."""
+        keys = self.index.leaves(points)
+        _add_rings(by_column(points), by_column(self.centre), self.reach, keys)
+        return keys
+
+
+class CellAccumulator:
+    """The cells of a stream of batches on one grid."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.ledger = Ledger(*grid.centre.shape)
+
+    def add(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Count (n, d) points with weights above zero. Returns their (n,) keys."""
+        keys = self.grid.keys(points)
+        self.ledger.add(points, weights, keys)
+        return keys
+
+    def cells(self) -> Cells:
+        return self.ledger.cells()
+
+
+def sample_cells(grid: Grid, sample: Sample) -> Cells:
+    """The cells of the sampled rows alone: exact if the sample is complete."""
+    return sample.cells().pool(grid.keys(column_major(sample.points)))
+
+
+def coarsen(cells: Cells, size: int, seed: int = 0) -> tuple[Cells, np.ndarray]:
+    """A coarser level of at most `size` cells, and the (m,) index in it of each given cell."""
+    if len(cells) <= size:
+        return cells, np.arange(len(cells))
+    shuffled = cells.mean[np.random.default_rng(seed).permutation(len(cells))]
+    leaves = _index(shuffled, size, 1, seed).leaves(cells.mean)
+    parents = np.unique(leaves, return_inverse=True)[1]
+    return cells.pool(parents), parents
+
+
+def margin(n_features: int) -> float:
+    """How far past its known rows a cell still counts as near. Distances even out as d grows."""
+    return 1 + 3 / np.sqrt(n_features)
+
+
+def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> BoxTree | Voronoi:
+    if np.count_nonzero((points != points[0]).any(axis=0)) <= _BOX_FEATURES:
+        # A wide box may be split with fewer rows than usual, which sharpens the edges of clusters.
+        min_rows = min(rows_per_leaf, 4) + 1
+        return BoxTree.build(points, min(size, len(points) // rows_per_leaf), min_rows)
+    # An anchor wants more rows than a box, unless that would leave too few for many clusters.
+    wanted = max(len(points) // (2 * rows_per_leaf - 1), min(len(points) // 6, 4096), 1)
+    return Voronoi.build(points[: 16 * size], min(size, wanted), seed)
+
+
+@kernel
+def _add_rings(
+    columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray
+) -> None:
+    """Turn each row's leaf into its key."""
+    step = 512 if len(columns) <= _BOX_FEATURES else 16_384  # A block reads all the centres.
+    squares = np.zeros(step)
+    for start in range(0, len(keys), step):
+        block = keys[start : start + step]
+        for j in range(len(columns)):
+            column, centre = columns[j, start : start + step], centres[j]
+            for i in range(len(block)):
+                offset = column[i] - centre[np.uint32(block[i])]
+                squares[i] += offset * offset
+        for i in range(len(block)):
+            edge, ring = reach[np.uint32(block[i])], 0
+            while squares[i] > edge and ring < RINGS - 1:
+                edge, ring = 16 * edge, ring + 1
+            block[i] += ring * len(reach)
+            squares[i] = 0.0

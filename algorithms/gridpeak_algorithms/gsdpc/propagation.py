@@ -1,0 +1,107 @@
+"""Where the borders between clusters lie: labels spread along the flow, and the strongest wins."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gridpeak_algorithms.kernels.jit import in_threads, kernel
+
+from .knn_graph import KnnGraph
+
+_KEPT = 3  # labels that a cell keeps track of
+_STEPS = 5
+_ROUNDS = 8
+
+
+class Shares(NamedTuple):
+    """The clusters in which a short walk from each cell ends, the likeliest first."""
+
+    cluster: np.ndarray  # (m, 3)
+    share: np.ndarray  # (m, 3) summing to 1
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.cluster[:, 0]
+
+    @property
+    def lead(self) -> np.ndarray:
+        """(m,) from 0 on a border to 1 deep inside a cluster."""
+        return self.share[:, 0] - self.share[:, 1]
+
+
+def settle(graph: KnnGraph, labels: np.ndarray, fixed: np.ndarray) -> Shares:
+    """Move the borders of (m,) labels to where the least flow crosses. O(e).
+
+    The cells in `fixed` keep their labels.
+    """
+    free = np.ones(len(graph), bool)
+    free[fixed] = False
+    for _ in range(_ROUNDS):
+        cluster, share = np.repeat(labels[:, None], _KEPT, axis=1), np.zeros((len(graph), _KEPT))
+        share[:, 0] = 1
+        for _ in range(_STEPS):
+            before, cluster, share = (cluster, share), cluster.copy(), share.copy()
+            step = partial(_step, *graph.adjacency, graph.volume, free, *before, cluster, share)
+            in_threads(step, len(graph), 200 * graph.near.shape[1])
+        # Left alone, a large cluster would wear a small one away.
+        share /= np.sqrt(np.bincount(labels, np.sqrt(graph.volume)))[cluster]
+        order = np.argsort(-share, axis=1, kind="stable")
+        cluster, share = (np.take_along_axis(part, order, axis=1) for part in (cluster, share))
+        moved, labels = np.count_nonzero(labels != cluster[:, 0]), cluster[:, 0]
+        if moved <= len(graph) / 500:
+            break
+    return Shares(cluster, share / share.sum(axis=1, keepdims=True))
+
+
+@kernel
+def _step(
+    start: np.ndarray,
+    target: np.ndarray,
+    flow: np.ndarray,
+    volume: np.ndarray,
+    free: np.ndarray,
+    cluster: np.ndarray,
+    share: np.ndarray,
+    new_cluster: np.ndarray,
+    new_share: np.ndarray,
+    first: int,
+    stop: int,
+) -> None:
+    """Each free cell near a border takes the mean of its neighbours' shares, by flow."""
+    total, seen = np.zeros(len(free)), np.zeros(len(free), np.int64)
+    pure = np.zeros(len(free), np.int32)
+    for i in range(len(free)):
+        pure[i] = cluster[i, 0] if share[i, 0] > 0.999 else -1 - i
+    for i in range(first, stop):
+        mixed = False
+        others, own = target[start[i] : start[i + 1]], pure[i]
+        for e in range(len(others)):
+            if pure[np.uint32(others[e])] != own:
+                mixed = True
+                break
+        if not (mixed and free[i]):
+            continue
+        n, stays, flows = 0, volume[i], flow[start[i] : start[i + 1]]
+        for e in range(len(others) + 1):
+            j = np.uint32(others[e] if e < len(others) else i)
+            rate = flows[e] if e < len(others) else max(stays, 0.0)
+            stays -= rate
+            rate /= volume[i]
+            for t in range(_KEPT):
+                part, name = rate * share[j, t], np.uint32(cluster[j, t])
+                if part <= 0:  # Shares fall, so no more follow.
+                    break
+                if total[name] == 0:
+                    seen[n] = name
+                    n += 1
+                total[name] += part
+        for t in range(_KEPT):
+            best = seen[0]
+            for s in range(n):
+                if total[seen[s]] > total[best]:
+                    best = seen[s]
+            new_cluster[i, t], new_share[i, t] = best, total[best]
+            total[best] = 0
+        for s in range(n):
+            total[seen[s]] = 0

@@ -1,0 +1,1 @@
+"""Scores of a clustering, with and without reference labels."""

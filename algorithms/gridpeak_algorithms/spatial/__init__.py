@@ -1,0 +1,1 @@
+"""Searches by distance: nearest neighbours, nearest centres and Lloyd's iteration."""

@@ -1,0 +1,1 @@
+"""The commands, and the job that they share."""

@@ -1,0 +1,277 @@
+"""The commands that fit and apply a model. Keywords are the command line's options."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from gridpeak.methods import METHODS
+from gridpeak.model.format import find_model
+from gridpeak.model.model import Model
+from gridpeak.model.tracking import drift, inherit_ids
+from gridpeak.options import Options
+from gridpeak.options.keywords import (
+    FitOptions,
+    Path,
+    PredictOptions,
+    RecutOptions,
+    RunOptions,
+    UpdateOptions,
+)
+from gridpeak.options.python import command
+from gridpeak.rows.reader import Reader
+from gridpeak.steps.cluster import cluster, cut_again
+from gridpeak.steps.fit import Workspace, build_state
+from gridpeak.steps.labeller import Labeller
+from gridpeak.storage.manifest import CORES
+from gridpeak_algorithms.errors import InputError
+
+from .columns import adopt_reader, carried_columns, choose_reader
+from .job import Inputs, Job, start
+from .result import Result
+from .standing import standing_labels
+
+_SCORED_ROWS = 8192  # drawn for the silhouette where the survey's sample cannot serve
+
+
+@command
+def run(input: Inputs, output: Path, **options: Unpack[RunOptions]) -> Result:
+    """Fit a model to the input, and write every row with its cluster.
+
+    The output gets `labels/`, the model and its state, `summary.json` and `report.html`.
+
+    Parameters
+    ----------
+    input : str, path-like or a list of them
+        Parquet or CSV files, folders, globs or URLs.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The summary, the model, and where the labels are.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> result = gridpeak.run("data/sample", "out", features=["x", "y"], algorithm="kmeans", k=8)
+    >>> result.n_clusters
+    8
+    """
+    with start("run", Options.parse("run", options), input, output) as job:
+        return _fit(job, carried_columns(job.source, job.options))
+
+
+@command
+def fit(input: Inputs, output: Path, **options: Unpack[FitOptions]) -> Result:
+    """Fit a model to the input, without writing labels.
+
+    This spares one read of the rows. Sizes and scores are then estimates.
+
+    Parameters
+    ----------
+    input : str, path-like or a list of them
+        Parquet or CSV files, folders, globs or URLs.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The summary and the model.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> gridpeak.fit("data/sample", "out", features="x,y", k=5).n_clusters
+    5
+    """
+    with start("fit", Options.parse("fit", options), input, output) as job:
+        return _fit(job, None)
+
+
+@command
+def predict(model: Path, input: Inputs, output: Path, **options: Unpack[PredictOptions]) -> Result:
+    """Label rows with a saved model.
+
+    The summary's `drift` says how far these rows lie from those of the fit.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The OUTPUT of an earlier fit, or a model file.
+    input : str, path-like or a list of them
+        Parquet or CSV files, folders, globs or URLs.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The summary of these rows, and where their labels are.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> _ = gridpeak.fit("data/sample", "model", features="x,y", filter="date=2026-01-01")
+    >>> "drift" in gridpeak.predict("model", "data/sample", "out", keep="id").summary
+    True
+    """
+    with start("predict", Options.parse("predict", options), input, output, model) as job:
+        fitted, add = _saved(job), job.options.add
+        home = find_model(model, job.options.storage_options).parent
+        if home.is_same(job.output.location):
+            raise InputError("OUTPUT holds the model; give predict a folder of its own")
+        if not job.options.weight and fitted.reader.weight in job.source.schema.names:
+            job = replace(job, options=replace(job.options, weight=fitted.reader.weight))
+        carry, reader = carried_columns(job.source, job.options), reader_for(job)
+        labeller = Labeller(fitted, fitted.method.driver.finder(fitted, home / CORES), reader, add)
+        labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS)
+        return job.publish(
+            fitted, labelled, drift=drift(fitted, labelled.clusters, reader, job.log)
+        )
+
+
+@command
+def update(model: Path, input: Inputs, output: Path, **options: Unpack[UpdateOptions]) -> Result:
+    """Add the input's new files to a model, cluster again, and label the new rows.
+
+    Files that the model has counted are skipped. Clusters that survive keep their ids.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The OUTPUT of an earlier fit, or a model file with its state beside it.
+    input : str, path-like or a list of them
+        Parquet or CSV files, folders, globs or URLs.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The new model, and a summary of the new rows with the `changes` to the clusters.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> _ = gridpeak.fit("data/sample", "model", features="x,y", filter="date=2026-01-01")
+    >>> "changes" in gridpeak.update("model", "data/sample", "out").summary
+    True
+    """
+    with start("update", Options.parse("update", options), input, output, model) as job:
+        old = _saved(job)
+        kept = standing_labels(job.output, old, job.source)
+        if not job.source.parts:
+            job.log.say("update", "the model has already counted every file; it stays as it is")
+            if kept.in_place:
+                return Result.load(job.output.location)
+            return job.publish(old, changes=inherit_ids(old, old)[1])
+        settings = replace(job.options, weight=job.options.weight or old.reader.weight)
+        if settings.centres:  # They name cells, which are about to change.
+            settings = replace(settings, k=len(settings.centres), centres=None)
+        carry = carried_columns(job.source, settings)
+        reader = reader_for(replace(job, options=settings))
+        former = set(job.source.moved.values())
+        files = {name: one for name, one in old.state.files.items() if name not in former}
+        state = build_state(
+            job.source, reader, settings, job.runner, old=replace(old.state, files=files)
+        )
+        with job.log.step("cluster"):
+            new, changes = inherit_ids(old, cluster(state, settings))
+        labeller = Labeller(new, reader=reader, add=settings.add)
+        labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part)
+        kept.stage(job.output)
+        return job.publish(new, labelled, changes=changes, n_rows_kept=kept.n_rows)
+
+
+@command
+def recut(model: Path, output: Path, **options: Unpack[RecutOptions]) -> Result:
+    """Cluster a model's cells again, with another k or other settings.
+
+    No rows are read. Options that are left out stay as in the fit.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The OUTPUT of an earlier fit, or a model file with its state beside it.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The new model, which `predict` can apply.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> _ = gridpeak.fit("data/sample", "model", features="x,y", filter="date=2026-01-01")
+    >>> gridpeak.recut("model", "out", k=3).n_clusters
+    3
+    """
+    with start("recut", Options.parse("recut", options), [], output, model) as job:
+        old = _saved(job)
+        if job.options.constraints or job.options.passes:
+            raise InputError("--constraints and --passes need the rows; use `gridpeak run`")
+        with job.log.step("cluster"):
+            new = cut_again(old, job.options)
+        return job.publish(new)
+
+
+def reader_for(job: Job) -> Reader:
+    """How the job reads its input: as the saved model did, if there is one."""
+    options = job.options
+    if job.saved is None:
+        reader = choose_reader(job.source, options)
+    else:
+        reader = adopt_reader(job.saved.reader, job.source, options)
+    job.log.say("features", ", ".join(reader.features), features=reader.features)
+    return reader
+
+
+def _fit(job: Job, carry: Sequence[str] | None) -> Result:
+    options, scratch, method = job.options, job.output.scratch, METHODS[job.options.algorithm]
+    labelling = carry is not None or bool(options.truth)
+    # On an object store, the round trips for cached keys could cost more than they spare.
+    workspace = Workspace(scratch, job.output.staging / CORES, labelling and scratch.is_local)
+    given = job.source, reader_for(job), options, job.runner, workspace, job.pairs()
+    model, finder = method.driver.fit_model(*given)
+    sections: dict[str, Any] = {}
+    if job.saved:
+        model, sections["changes"] = inherit_ids(job.saved, model)
+    if not labelling:
+        return job.publish(model, None, **sections)
+    labeller, n_scored = Labeller(model, finder, add=options.add), _SCORED_ROWS * method.exact
+    labelled = job.label(labeller, carry, sample_size=n_scored, fitted=model)
+    return job.publish(model, labelled, **sections)
+
+
+def _saved(job: Job) -> Model:
+    assert job.saved is not None
+    return job.saved

@@ -1,0 +1,202 @@
+"""The commands that cluster one set of cells several times: `sweep` and `compare`."""
+
+import time
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from gridpeak.evaluation.scores import Evidence, draw_rows, truth_scores
+from gridpeak.evaluation.stability import feature_sets, pc_charts
+from gridpeak.evaluation.summary import plain
+from gridpeak.methods import DEFAULT, METHODS
+from gridpeak.model.model import Model
+from gridpeak.model.state import State
+from gridpeak.options import Options, flag
+from gridpeak.options.keywords import CompareOptions, Path, SweepOptions
+from gridpeak.options.python import command
+from gridpeak.steps.cluster import cluster, cluster_each
+from gridpeak.steps.fit import build_state
+from gridpeak.steps.label import Labelled
+from gridpeak.steps.labeller import Labeller
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.metrics.scores import elbow
+
+from .clustering import reader_for
+from .job import Inputs, Job, start
+from .result import Result
+
+_UNDIVIDED = 0.05  # the contact beyond which one cluster is the better answer
+_DEFAULT_LEAD = 0.01  # how much less contact it takes to be preferred to the default algorithm
+
+
+@command
+def sweep(input: Inputs, output: Path, **options: Unpack[SweepOptions]) -> Result:
+    """Cluster the input for several numbers of clusters, and save the recommended model.
+
+    The rows are summarised once. `k` may be given in the place of `ks`.
+
+    Parameters
+    ----------
+    input : str, path-like or a list of them
+        Parquet or CSV files, folders, globs or URLs.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The recommended model. The summary has `best_k`, and the scores of each k in `sweep`.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> result = gridpeak.sweep("data/sample", "out", features="x,y", k="2..4")
+    >>> [line["k"] for line in result.summary["sweep"]]
+    [2, 3, 4]
+    """
+    parsed = Options.parse("sweep", options)
+    _refuse(parsed, "sweep", "ks", ("init", "distance", "passes"))
+    if not METHODS[parsed.algorithm].supports("sweep"):
+        raise InputError(f"{parsed.algorithm} takes no number of clusters; sweep another algorithm")
+    with start("sweep", parsed, input, output) as job:
+        reader = reader_for(job)
+        sets = feature_sets(reader, parsed)
+        state = build_state(
+            job.source,
+            reader,
+            replace(parsed, k=max(parsed.ks)),
+            job.runner,
+            job.pairs(),
+            sample_will_do=METHODS[parsed.algorithm].centre_based,
+        )
+        with job.log.step("cluster"):
+            ks = _range_of(parsed, len(state.cells))
+            *fitted, natural = cluster_each(state, parsed, [*ks, None])
+            models = dict(zip(ks, fitted, strict=True))
+        with job.log.step("score"):
+            rows = draw_rows(state, max(models), parsed.seed)
+            table = [{"k": k, **Evidence.of(one, rows=rows).scores()} for k, one in models.items()]
+            sections = _choose_k(table, len(natural.ids)) | pc_charts(models, rows, sets, parsed)
+        best = models[sections["best_k"]]
+        return job.publish(best, _against_truth(job, best), **plain(sections))
+
+
+@command
+def compare(input: Inputs, output: Path, **options: Unpack[CompareOptions]) -> Result:
+    """Run several algorithms on the same cells, and save the recommended model.
+
+    The rows are summarised once. With `truth`, each algorithm costs one more read.
+
+    Parameters
+    ----------
+    input : str, path-like or a list of them
+        Parquet or CSV files, folders, globs or URLs.
+    output : str or path-like
+        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {options}
+
+    Returns
+    -------
+    Result
+        The recommended model. The summary has `best_algorithm`, and each one in `comparison`.
+
+    Raises
+    ------
+    InputError
+        For bad input or options. Nothing is written then.
+
+    Examples
+    --------
+    >>> result = gridpeak.compare("data/sample", "out", features="x,y", algorithms="gsdpc,gmm")
+    >>> [line["algorithm"] for line in result.summary["comparison"]]
+    ['gsdpc', 'gmm']
+    """
+    parsed = Options.parse("compare", options)
+    _refuse(parsed, "compare", "algorithms", ("passes",))
+    names = list(dict.fromkeys(parsed.algorithms))
+    with start("compare", parsed, input, output) as job:
+        state = build_state(
+            job.source,
+            reader_for(job),
+            parsed,
+            job.runner,
+            job.pairs(),
+            sample_will_do=all(METHODS[name].centre_based for name in names),
+        )
+        models, passes, table = zip(*(_trial(job, state, name) for name in names), strict=True)
+        best = max(range(len(names)), key=lambda at: _merit(table[at]))
+        sections = {"best_algorithm": names[best], "comparison": table}
+        return job.publish(models[best], passes[best], models, **plain(sections))
+
+
+def _refuse(options: Options, command: str, needed: str, unused: tuple[str, ...]) -> None:
+    if not getattr(options, needed):
+        raise InputError(f"{flag(needed)} is empty; give {command} something to try")
+    for name in options.changed("algorithm").keys() & unused:
+        raise InputError(f"{command} does not use {flag(name)}; leave it out")
+
+
+def _range_of(options: Options, n_cells: int) -> list[int]:
+    """The rising ks. The default range stops at the number of cells."""
+    ks = sorted(set(options.ks))
+    return ks if "ks" in options.given else [k for k in ks if k <= n_cells] or [1]
+
+
+def _choose_k(table: list[dict[str, Any]], natural: int) -> dict[str, Any]:
+    """Recommend the algorithm's own count where it was tried, else the best silhouette.
+
+    The silhouette alone would join two close groups wherever the others lie further away.
+    """
+    ks = [row["k"] for row in table]
+    scored = [row for row in table if np.isfinite(row["silhouette"])]
+    by_silhouette = max(scored, key=lambda row: row["silhouette"])["k"] if scored else None
+    return {
+        "best_k": natural if natural in ks else by_silhouette or ks[0],
+        "natural_k": natural,
+        "silhouette_k": by_silhouette,
+        "elbow_k": elbow(ks, [row["inertia"] for row in table]) if len(ks) > 2 else None,
+        "sweep": table,
+    }
+
+
+def _trial(job: Job, state: State, name: str) -> tuple[Model, Labelled | None, dict[str, Any]]:
+    """One algorithm's model, its pass against --truth, and its line of the comparison."""
+    foreign = job.options.changed("algorithm").keys() - set(METHODS[name].options)
+    options = replace(job.options, algorithm=name, **{n: getattr(Options, n) for n in foreign})
+    started = time.perf_counter()
+    with job.log.step(name):
+        model = cluster(state, options)
+    seconds = round(time.perf_counter() - started, 3)
+    labelled = _against_truth(job, model)
+    evidence, found = Evidence.of(model, labelled), (labelled or model).clusters
+    line = {
+        "algorithm": name,
+        "n_clusters": len(model.ids),
+        "noise_share": found.weight[found.key < 0].sum() / found.weight.sum(),
+        "seconds": seconds,
+        "contact": evidence.contact(),
+        **evidence.scores(),
+        **(truth_scores(labelled.contingency) if labelled else {}),
+    }
+    return model, labelled, line
+
+
+def _merit(line: dict[str, Any]) -> tuple[float, bool, float, int]:
+    """Agreement with --truth, then keeping most rows, then little contact, then more clusters.
+
+    The silhouette would prefer round slices of a ring to the ring.
+    """
+    touching = np.nan_to_num(line["contact"], nan=_UNDIVIDED)
+    lead = _DEFAULT_LEAD * (line["algorithm"] == DEFAULT)
+    return line.get("ari", 0), line["noise_share"] < 0.5, lead - touching, line["n_clusters"]
+
+
+def _against_truth(job: Job, model: Model) -> Labelled | None:
+    """With --truth, one more read of the rows, which writes nothing."""
+    return job.label(Labeller(model), None) if job.options.truth else None

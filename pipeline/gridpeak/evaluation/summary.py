@@ -1,0 +1,101 @@
+"""The content of summary.json: plain JSON, in the user's units, of bounded size."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gridpeak import __version__
+from gridpeak.model.model import Model
+from gridpeak.steps.label import Labelled
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.features.transform import Transform
+
+from .scores import Evidence, clusters_of, truth_scores
+
+FORMAT_VERSION = 1
+LISTED_CLUSTERS = 1000
+_DETAILED_VALUES = 50_000  # clusters x features for which `std`, `min` and `max` are listed
+_SCORED_ROWS = 5  # fewer say nothing about one cluster's silhouette
+
+
+def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
+    """Exact figures where there was a label pass, else estimates from the fit."""
+    reader, facts = model.reader, model.facts
+    counts = labelled.counts if labelled else model.state.counts
+    found = clusters_of(model, labelled)
+    real = np.flatnonzero(found.key != NOISE)
+    listed = real[np.argsort(-found.count[real], kind="stable")[:LISTED_CLUSTERS]]
+    with np.errstate(over="ignore", invalid="ignore"):
+        evidence = Evidence.of(model, labelled)
+        scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
+        clusters = _describe(found.take(listed), reader.transform, evidence)
+    return {
+        "format_version": FORMAT_VERSION,
+        "gridpeak_version": __version__,
+        "algorithm": model.algorithm,
+        "features": list(reader.features),
+        "metric": reader.transform.metric,
+        "estimated": labelled is None,
+        "n_rows": int(counts.n_rows),
+        "n_invalid": int(counts.n_invalid),
+        "n_noise": int(found.count[found.key == NOISE].sum()),
+        "n_clusters": len(model.ids),
+        "n_cells": len(model.clustering.labels),
+        "smallest_visible_cluster": facts.smallest_visible,
+        "invalid_by_feature": {
+            name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n
+        },
+        "scores": plain(scores),
+        "parameters": plain(model.parameters | facts.chosen),
+        "chosen": list(facts.chosen),
+        "scaling": plain(reader.transform.scaling()) or None,
+        "constraints": facts.constraints,
+        "notes": list(model.clustering.notes),
+        "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
+    }
+
+
+def plain(value: Any) -> Any:
+    """A value in JSON's types, with null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _describe(clusters: Cells, transform: Transform, evidence: Evidence) -> list[dict[str, Any]]:
+    centres = transform.project(clusters.mean)
+    deviation = np.sqrt(clusters.variance) / transform.stretch(centres.shape[1])
+    squares = (deviation**2 + (clusters.mean - centres) ** 2).sum(axis=1)
+    columns = {
+        "id": clusters.key,
+        "size": clusters.count,
+        "weight": clusters.weight,
+        "radius": transform.from_straight(np.sqrt(squares)),
+        "silhouette": _silhouettes(clusters.key, evidence),
+        "centre": transform.restore(centres),
+    }
+    if not transform.is_geographic:
+        n = max(_DETAILED_VALUES // clusters.mean.shape[1], 1)
+        low, high = transform.restore(clusters.low[:n]), transform.restore(clusters.high[:n])
+        columns |= {"std": deviation[:n], "min": low, "max": high}
+    lists = {name: plain(column) for name, column in columns.items()}
+    return [
+        {name: values[at] for name, values in lists.items() if at < len(values)}
+        for at in range(len(clusters))
+    ]
+
+
+def _silhouettes(ids: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """The mean silhouette of each of these clusters, or NaN."""
+    values, members, weights, whole = evidence.silhouettes
+    scored, which, rows = np.unique(members, return_inverse=True, return_counts=True)
+    means = np.bincount(which, weights * values) / np.bincount(which, weights)
+    means = np.where(whole | (rows >= _SCORED_ROWS), means, np.nan)
+    by_id = dict(zip(evidence.clusters.key[scored].tolist(), means, strict=True))
+    return np.array([by_id.get(one, np.nan) for one in ids.tolist()])

@@ -1,0 +1,80 @@
+"""Runs graphs through a client of dask.distributed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+from distributed import Client, as_completed
+
+from gridpeak.rows.source import Part
+
+from .graph import Graph
+from .preflight import Probe, preflight
+from .remote import explaining_faults
+from .runner import Runner, T, one_blas_thread
+
+# A model may be large, and is meant to travel in the graph: scattered data can be lost.
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "2GB"}
+
+
+@dataclass(frozen=True)
+class ClientRunner(Runner):
+    client: Client
+
+    def threads(self) -> Sequence[int]:
+        return list(self.client.nthreads().values())
+
+    def _compute(self, graph: Graph, advance: Callable[[], None]) -> Any:
+        with dask.config.set(_LARGE_GRAPHS):
+            futures = self.client.get(graph.tasks, [graph.result, *graph.ticks], sync=False)
+        try:
+            for tick in as_completed(futures[1:], loop=self.client.loop):
+                if tick.status != "finished":
+                    break
+                advance()
+            return futures[0].result()
+        finally:
+            # After an error this stops the other tasks, though a traceback holds the futures.
+            for future in futures:
+                future.release()
+
+
+class LocalRunner(ClientRunner):
+    """For a cluster in this process."""
+
+    def _compute(self, graph: Graph, advance: Callable[[], None]) -> Any:
+        with one_blas_thread():
+            return super()._compute(graph, advance)
+
+
+@dataclass(frozen=True)
+class RemoteRunner(ClientRunner):
+    """For workers in other processes, which may be unfit for the job, join late or die."""
+
+    probe: Probe
+    address: str  # the scheduler's, which the client forgets when it loses it
+
+    def __post_init__(self) -> None:
+        with explaining_faults(self.client, self.address):
+            preflight(self.client, self.probe, self.log)
+
+    def fold(
+        self,
+        step: str,
+        work: Callable[[int, Part], T],
+        parts: Sequence[Any],
+        merge: Callable[[Sequence[T]], T],
+    ) -> T:
+        with explaining_faults(self.client, self.address), self.probe.marked():
+            return super().fold(step, partial(_guarded, self.probe, work), parts, merge)
+
+    def threads(self) -> Sequence[int]:
+        with explaining_faults(self.client, self.address):
+            return super().threads()
+
+
+def _guarded(probe: Probe, work: Callable[[int, Part], T], number: int, part: Part) -> T:
+    probe.guard()
+    return work(number, part)

@@ -1,0 +1,156 @@
+"""The stored format, version 2: a model and its state as nested dicts of JSON values and arrays.
+
+The keys and tags here are the format. Classes and their fields may be renamed freely, as long as
+these functions still write and read the same records. A change to a record needs a new version, and
+a step in `upgrades.py`.
+"""
+
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from gridpeak.methods import METHODS
+from gridpeak.rows.constrained import Pins
+from gridpeak.rows.counts import RowCounts
+from gridpeak.rows.reader import Reader
+from gridpeak.storage.counted import Receipt
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.clustering import Clustering, Constraints
+from gridpeak_algorithms.features.transform import Transform
+from gridpeak_algorithms.grid.bottom_k import Sample
+from gridpeak_algorithms.grid.cell_index import CellIndex
+from gridpeak_algorithms.grid.grid import Grid
+from gridpeak_algorithms.grid.survey import Survey
+
+from .model import Facts, Model
+from .state import State
+
+VERSION = 2
+Record = dict[str, Any]
+
+_CELLS = ("key", "count", "weight", "mean", "variance", "low", "high")
+_INDEX = ("key", "mean", "spread", "low", "high")
+_CLUSTERING = ("labels", "marks_noise", "strength", "pinned", "details", "chosen", "notes")
+_SAMPLE = ("hashes", "points", "weight", "count", "ids", "complete")
+_CONSTRAINTS = ("names", "points", "cell", "must", "cannot")
+# Where a record may be of several kinds: each tag's class and keys. No other class is ever made.
+_TAGGED = {
+    "box_tree": (
+        "grid.box_tree:BoxTree",
+        ("child", "axis", "split", "origin", "step", "n_features"),
+    ),
+    "voronoi": ("grid.voronoi:Voronoi", ("hubs", "anchors", "starts")),
+    "nearest_centre": ("kmeans.minibatch:Centres", ("centres",)),
+    "fuzzy_centres": ("fcm:FuzzyCentres", ("centres", "fuzzifier")),
+    "mixture": ("gmm:Mixture", ("weights", "centres", "covariances")),
+}
+
+
+def model_record(model: Model) -> Record:
+    """What `predict` needs. It has no sample, no ids, no paths, and no bounds of clusters."""
+    reader, index = model.reader, None if model.method.exact else model.index
+    return {
+        **_keys(model, "algorithm", "parameters", "ids", "next_id", "inherits_ids"),
+        "columns": _keys(reader, "features", "widths", "dtype", "weight", "id"),
+        "transform": {"metric": reader.transform.metric, "scaling": reader.transform.scaling()},
+        "clustering": _keys(model.clustering, *_CLUSTERING),
+        "rule": model.clustering.rule and _tagged(model.clustering.rule),
+        "clusters": _keys(model.clusters, "key", "count", "weight", "mean", "variance"),
+        "facts": _keys(model.facts, "chosen", "smallest_visible", "constraints"),
+        "cell_index": index and {"grid": _grid_record(index.grid), **_keys(index, *_INDEX)},
+        "pins": model.pins and _keys(model.pins, "screens", "hashes"),
+    }
+
+
+def state_record(model: Model) -> Record:
+    """What `update`, `recut`, `suggest`, `query` and the plots need besides."""
+    state = model.state
+    return {
+        **_keys(state, "drawn", "from_sample"),
+        "counts": _keys(state.counts, "n_rows", "n_invalid", "missing"),
+        "survey": _keys(state.survey, "count", "weight", "low", "high"),
+        "sample": _keys(state.survey.sample, *_SAMPLE),
+        "grid": _grid_record(state.grid),
+        "cells": _keys(state.cells, *_CELLS),
+        "constraints": state.constraints and _keys(state.constraints, *_CONSTRAINTS),
+        "files": {
+            name: _keys(one, "stamp", "conditions", "fingerprint")
+            for name, one in state.files.items()
+        },
+        "cluster_bounds": _keys(model.clusters, "low", "high"),
+    }
+
+
+def model_from(record: Record, private: Record | None) -> Model:
+    """With the record of its state, what follows from that state is made anew."""
+    algorithm, parameters, ids = (record[key] for key in ("algorithm", "parameters", "ids"))
+    transform = replace(
+        Transform.of(record["transform"]["metric"]), **record["transform"]["scaling"]
+    )
+    reader = Reader(**record["columns"], transform=transform)
+    clustering = Clustering(
+        **record["clustering"], rule=record["rule"] and _untagged(record["rule"])
+    )
+    bounds = dict.fromkeys(["low", "high"], np.full_like(record["clusters"]["mean"], np.nan))
+    clusters = Cells(**record["clusters"], **(private["cluster_bounds"] if private else bounds))
+    history = {key: record[key] for key in ("next_id", "inherits_ids")}
+    if algorithm not in METHODS:
+        raise KeyError(algorithm)
+    if private:
+        model = Model.of(
+            algorithm, parameters, _state_from(private, reader), clustering, ids, clusters
+        )
+        return replace(model, **history)
+    index = record["cell_index"]
+    return Model(
+        algorithm=algorithm,
+        parameters=parameters,
+        reader=reader,
+        clustering=clustering,
+        ids=ids,
+        clusters=clusters,
+        facts=Facts(**record["facts"]),
+        index=index and CellIndex(**index | {"grid": _grid_from(index["grid"])}),
+        pins=record["pins"] and Pins(**record["pins"]),
+        known_state=None,
+        **history,
+    )
+
+
+def _state_from(record: Record, reader: Reader) -> State:
+    return State(
+        reader=reader,
+        counts=RowCounts(**record["counts"]),
+        survey=Survey(**record["survey"], sample=Sample(**record["sample"])),
+        grid=_grid_from(record["grid"]),
+        cells=Cells(**record["cells"]),
+        drawn=record["drawn"],
+        from_sample=record["from_sample"],
+        constraints=record["constraints"] and Constraints(**record["constraints"]),
+        files={name: Receipt(**one) for name, one in record["files"].items()},
+    )
+
+
+def _grid_record(grid: Grid) -> Record:
+    return {"leaves": _tagged(grid.index), **_keys(grid, "centre", "reach")}
+
+
+def _grid_from(record: Record) -> Grid:
+    return Grid(_untagged(record["leaves"]), record["centre"], record["reach"])
+
+
+def _keys(value: Any, *names: str) -> Record:
+    return {name: getattr(value, name) for name in names}
+
+
+def _tagged(value: Any) -> Record:
+    name = f"{type(value).__module__}:{type(value).__name__}".removeprefix("gridpeak_algorithms.")
+    [(tag, keys)] = [(tag, keys) for tag, (kind, keys) in _TAGGED.items() if kind == name]
+    return {"tag": tag, **_keys(value, *keys)}
+
+
+def _untagged(record: Record) -> Any:
+    kind, keys = _TAGGED[record["tag"]]
+    return resolve_name(f"gridpeak_algorithms.{kind}")(**{key: record[key] for key in keys})

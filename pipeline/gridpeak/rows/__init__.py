@@ -1,0 +1,1 @@
+"""From Arrow tables to points: sources, parts, and reading them in batches."""

@@ -1,0 +1,78 @@
+"""Cluster: from the cells to a model. It reads no rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gridpeak.methods import METHODS
+from gridpeak.model.model import Model, to_cluster_ids
+from gridpeak.model.state import State
+from gridpeak.model.tracking import inherit_ids
+from gridpeak.options import LENGTHS, Options
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.clustering import Clustering
+from gridpeak_algorithms.kernels.arrays import column_major
+
+
+def cluster(state: State, options: Options) -> Model:
+    """Run the options' algorithm on the cells."""
+    clustering = METHODS[options.algorithm].fit(state.cells, **offered(state, options))
+    return assemble(state, clustering, options, state.rows)
+
+
+def cluster_each(state: State, options: Options, ks: Sequence[int | None]) -> Iterator[Model]:
+    """A model for each of the rising `ks`. A last None asks for the algorithm's own choice."""
+    clusterings = METHODS[options.algorithm].sweep(state.cells, ks, **offered(state, options))
+    for k, clustering in zip(ks, clusterings, strict=True):
+        yield assemble(state, clustering, replace(options, k=k), state.rows)
+
+
+def cut_again(old: Model, options: Options) -> Model:
+    """Another clustering of a model's cells. Ids that have been kept from run to run still are."""
+    new = cluster(old.state, options)
+    return inherit_ids(old, new)[0] if old.inherits_ids else new
+
+
+def assemble(state: State, clustering: Clustering, options: Options, rows: Cells) -> Model:
+    """The model of a clustering, with its clusters numbered by falling weight or as in --init."""
+    if clustering.rule is not None:
+        members, labels = rows, clustering.rule.labels(column_major(rows.mean))
+    else:
+        members, labels = _with_pinned_rows(state, clustering)
+    weight = np.bincount(labels + 1, members.weight, clustering.n_clusters + 1)[1:]
+    ids = np.arange(len(weight), dtype=np.int32)
+    if not options.init:  # Rounded, so that the order in which weights were summed breaks no tie.
+        ids[np.argsort(-np.round(weight / members.weight.sum(), 12), kind="stable")] = ids.copy()
+    clusters = members.pool(to_cluster_ids(ids, labels))
+    return Model.of(options.algorithm, options.stored(), state, clustering, ids, clusters)
+
+
+def offered(state: State, options: Options) -> dict[str, Any]:
+    """What an algorithm may ask for: its options, converted from the user's units, and more."""
+    transform, values = state.reader.transform, options.changed("algorithm", "recut")
+    for name in values.keys() & LENGTHS:
+        values[name] = transform.to_straight(values[name])
+    if options.density:
+        values["density"] = float(np.exp(np.log(options.density) - state.log_stretch))
+    if options.min_cluster_size:
+        values["min_cluster_size"] = max(1, round(options.min_cluster_size * state.coverage))
+    if options.init:
+        values["init"] = state.reader.points_of(options.init, "each centre of --init")
+        values.setdefault("k", len(options.init))
+    more = {"rows": state.rows, "constraints": state.constraints, "transform": transform}
+    return values | more | {"seed": options.seed}
+
+
+def _with_pinned_rows(state: State, clustering: Clustering) -> tuple[Cells, np.ndarray]:
+    """The cells and their labels, with each constrained row that left its cell's cluster apart."""
+    cells, constraints = state.cells, state.constraints
+    if constraints is None or clustering.pinned is None:
+        return cells, clustering.labels
+    moved = clustering.pinned != clustering.labels[constraints.cell]
+    home, each = constraints.cell[moved], cells.weight / cells.count
+    count = np.maximum(cells.count - np.bincount(home, minlength=len(cells)), 0)
+    stay = replace(cells, count=count, weight=each * count).take(count > 0)
+    members = Cells.concatenate([stay, Cells.of_points(constraints.points[moved], each[home])])
+    return members, np.concatenate([clustering.labels[count > 0], clustering.pinned[moved]])

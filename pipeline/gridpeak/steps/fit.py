@@ -1,0 +1,137 @@
+"""From rows to a model, for every algorithm that works on cells."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gridpeak.execution.runner import Runner
+from gridpeak.methods import METHODS
+from gridpeak.model.model import Model
+from gridpeak.model.state import State
+from gridpeak.options import Options
+from gridpeak.rows.constrained import Pairs
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.source import Source
+from gridpeak.storage.location import Location
+from gridpeak_algorithms.clustering import NOISE
+from gridpeak_algorithms.grid.grid import sample_cells
+from gridpeak_algorithms.grid.survey import Survey
+
+from .cluster import assemble, cluster
+from .grid import budget_for, build_grid, fit_transform
+from .key_cache import CachedKeyFinder, KeyCache
+from .label import LabelPass
+from .labeller import Finder, Labeller, ValueFinder
+from .summarise import summarise
+from .survey import survey
+from .update import fold_in, with_like_ids
+
+
+class Workspace(NamedTuple):
+    """The folders that a fit may write to. All workers see them."""
+
+    scratch: Location | None = None  # lasts until the fitted rows are labelled
+    cores: Location | None = None  # for rows that the model needs later
+    caches_keys: bool = False  # whether writing each row's cell key to `scratch` will pay
+
+
+def fit_model(
+    source: Source,
+    reader: Reader,
+    options: Options,
+    runner: Runner,
+    workspace: Workspace,
+    pairs: Pairs | None = None,
+) -> tuple[Model, Finder]:
+    """The model, and the quickest finder of these rows' labels."""
+    by_centres = METHODS[options.algorithm].centre_based
+    by_cell_alone = not (by_centres or pairs or options.sample or "distance" in options.add)
+    scratch = workspace.scratch if workspace.caches_keys and by_cell_alone else None
+    keys = scratch and scratch / "keys"
+    state = build_state(
+        source, reader, options, runner, pairs, sample_will_do=by_centres, keys=keys
+    )
+    with runner.log.step("cluster"):
+        model = cluster(state, options)
+    if options.passes:
+        model = _lloyd_passes(model, source, options, runner)
+    if keys and keys.exists() and model.exact_clusters is not None:
+        return model, CachedKeyFinder.of(model, keys)
+    return model, ValueFinder.of(model)
+
+
+def finder(model: Model, cores: Location | None) -> Finder:
+    """The finder of new rows' labels."""
+    return ValueFinder.of(model)
+
+
+def build_state(
+    source: Source,
+    reader: Reader,
+    options: Options,
+    runner: Runner,
+    pairs: Pairs | None = None,
+    *,
+    old: State | None = None,
+    sample_will_do: bool = False,
+    keys: Location | None = None,
+) -> State:
+    """Survey, grid and summarise: two reads of the rows, or one where the sample can stand in.
+
+    The rows are added to an `old` state, if there is one. The folder `keys` is made, for each
+    row's cell key, only if a second read takes in every valid row.
+    """
+    log, budget = runner.log, budget_for(reader, options)
+    with log.step("survey"):
+        wanted = pairs.names if pairs else None
+        counts, new, named = survey(source, reader, options, runner, budget.sample, wanted)
+        if pairs:
+            named.check(pairs)
+    with log.step("grid"):
+        if old is None:
+            reader, new = fit_transform(reader, new, options, log)
+        seen = new = new.scaled(reader.transform)
+        if old:
+            seen = Survey.merge(with_like_ids([old.survey, new]), budget.sample)
+        from_sample = sample_will_do and not new.sample.complete and new.representative
+        size = budget.cells
+        if from_sample and options.k and not options.max_cells:
+            size = min(size, max(2048, 16 * options.k))  # Only the search for centres needs cells.
+        grid = build_grid(seen, new, old, size, options.seed)
+    with log.step("summarise"):
+        if new.sample.complete or from_sample:
+            cells = sample_cells(grid, new.sample)
+            cells = replace(cells, weight=cells.weight * (new.weight / cells.weight.sum()))
+        else:
+            cache = (
+                KeyCache.make(keys, grid, counts) if keys and new.count == counts.n_valid else None
+            )
+            cells = summarise(source, reader, options, runner, grid, cache)
+    drawn = options.sample or 1.0
+    state = State(reader, counts, seen, grid, cells, drawn, from_sample, files=source.files)
+    if pairs:
+        return replace(state, constraints=named.constraints(pairs, reader.transform, state.index))
+    return fold_in(old, state) if old else state
+
+
+def _lloyd_passes(model: Model, source: Source, options: Options, runner: Runner) -> Model:
+    """Move each K-means centre to the exact mean of its rows, until none moves.
+
+    Where the sample held every row, the fit has done that already.
+    """
+    from gridpeak_algorithms.kmeans import Centres
+
+    state = model.state
+    for _ in range(0 if state.smallest_visible == 1 else options.passes or 0):
+        with runner.log.step("lloyd"):
+            exact = LabelPass(Labeller(model)).run(source, runner).clusters
+        exact = exact.take((exact.weight > 0) & (exact.key != NOISE))
+        centres = model.centres.copy()
+        centres[np.argsort(model.ids)[exact.key]] = state.reader.transform.project(exact.mean)
+        if np.array_equal(centres, model.centres):
+            break
+        rule = Centres(centres)
+        labels = rule.labels(state.cells.mean)
+        model = assemble(state, replace(model.clustering, rule=rule, labels=labels), options, exact)
+    return model

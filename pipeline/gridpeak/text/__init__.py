@@ -1,0 +1,1 @@
+"""A summary as sentences and tables, for the terminal and the report."""

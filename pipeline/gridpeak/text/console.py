@@ -1,0 +1,61 @@
+"""The end of a job's log: its tables and its finding."""
+
+from collections.abc import Sequence
+
+from gridpeak.log import Log, printable
+
+from . import sentences, tables
+
+_SHOWN = 12  # clusters
+_SCORES = ("silhouette", "ari", "acc", "inertia")
+
+
+def announce(summary: sentences.Summary, names: Sequence[str], output: str, log: Log) -> None:
+    """Rich tables on a terminal, aligned lines in a plain log, and facts in a JSON log."""
+    if log.quiet:
+        return
+    if log.form == "text":
+        _show(tables.trials(summary, _SCORES), log)
+        _show(tables.stabilities(summary), log)
+        _show(tables.clusters(summary, names, _SHOWN), log)
+    else:
+        for cluster in sentences.largest(summary)[:_SHOWN]:
+            facts = {name: cluster[name] for name in ("id", "size", "weight", "radius", "centre")}
+            log.say("cluster", sentences.count(cluster["size"], "row"), **facts)
+    if summary["n_clusters"] > _SHOWN:
+        log.say("note", f"These are the {_SHOWN} largest clusters; see summary.json for more.")
+    for sentence in (*sentences.remarks(summary), *sentences.recommendation(summary)):
+        log.say("note", sentence)
+    scores = summary["scores"]
+    told = [
+        f"{tables.SCORES[name]} {scores[name]:.3f}"
+        for name in ("silhouette", "ari")
+        if scores.get(name) is not None
+    ]
+    facts = {name: summary[name] for name in ("n_clusters", "n_rows", "n_noise", "n_invalid")}
+    message = ", ".join([sentences.headline(summary), *told])
+    log.say("done", f"{message}; written to {output}", output=output, scores=scores, **facts)
+
+
+def _show(table: tables.Table, log: Log) -> None:
+    table = [[printable(cell) for cell in row] for row in table]
+    if len(table) < 2:
+        return
+    if log.interactive:
+        _show_rich(table)
+        return
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        log.say("result", "  ".join(map(str.rjust, row, widths)).rstrip())
+
+
+def _show_rich(table: tables.Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text  # which, unlike a string, is never read as markup
+
+    drawn = Table(*(Column(Text(name), justify="right") for name in table[0]), box=box.SIMPLE_HEAD)
+    for row in table[1:]:
+        drawn.add_row(*map(Text, row))
+    Console(stderr=True).print(drawn)

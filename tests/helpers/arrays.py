@@ -1,0 +1,51 @@
+"""Cells and row labels for tests of the algorithms, which need no Dask and no files."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from hypothesis import settings, strategies as st
+
+from gridpeak_algorithms.grid.bottom_k import Sampler, hash_rows
+from gridpeak_algorithms.grid.cell_index import CellIndex
+from gridpeak_algorithms.grid.grid import CellAccumulator, Grid
+from gridpeak_algorithms.grid.survey import Budget
+
+quick = settings(max_examples=25, deadline=None, derandomize=True)
+seeds = st.integers(0, 2**32 - 1)
+
+
+def sample_of(points, weights=None, size=65_536, seed=0):
+    sampler = Sampler(size, points.shape[1], points.dtype)
+    weights = np.ones(len(points)) if weights is None else weights
+    sampler.add(points, weights, hash_rows(points, seed))
+    return sampler.sample()
+
+
+def atlas_of(points, weights=None, max_cells=None, seed=0):
+    points = np.asfortranarray(points, float)
+    weights = np.ones(len(points)) if weights is None else np.asarray(weights, float)
+    budget = Budget.of(points.shape[1], max_cells)
+    grid = Grid.build(sample_of(points, weights, budget.sample, seed), budget.cells, seed)
+    summary = CellAccumulator(grid)
+    summary.add(points[weights > 0], weights[weights > 0])
+    cells = summary.cells()
+    return SimpleNamespace(grid=grid, cells=cells, locate=CellIndex.of(grid, cells).locate)
+
+
+def row_labels(atlas, clustering, points):
+    points = np.asfortranarray(points, float)
+    if clustering.rule is not None:
+        return clustering.rule.labels(points)
+    return clustering.labels[atlas.locate(points)[0]]
+
+
+def planted_inertia(points, truth):
+    groups = (points[truth == label].astype(float) for label in np.unique(truth))
+    return sum(group.var(axis=0).sum() * len(group) for group in groups)
+
+
+def blobs(n, centres=((0, 0), (12, 0), (0, 12)), seed=0):
+    """Unit Gaussians of equal size, and their labels."""
+    truth = np.arange(n) % len(centres)
+    noise = np.random.default_rng(seed).normal(size=(n, len(centres[0])))
+    return np.asarray(centres)[truth] + noise, truth
