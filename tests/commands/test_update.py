@@ -9,6 +9,7 @@ import pytest
 
 import gridpeak
 from arrays import blobs
+from gridpeak.storage.location import Location
 from tables import read, write
 
 QUIET = {"quiet": True, "report": False, "overwrite": True}
@@ -138,3 +139,17 @@ def test_the_id_column_may_come_go_or_change_its_type(tmp_path, old, new):
     asked = gridpeak.suggest("b", 5)
     assert counted(result) == 600 and asked
     assert all(int(one.a) in known and int(one.b) in known for one in asked)
+
+
+def test_compaction_is_noticed_on_storage_that_belongs_to_an_account(tmp_path):
+    """The account is part of each file's identity, as on Azure."""
+    options, lake = QUIET | {"storage_options": {"account_name": "a"}}, f"memory://{tmp_path}"
+    for number, name in enumerate(["a", "b"]):
+        content = next(arrive(tmp_path, name, number).iterdir()).read_bytes()
+        Location.of(f"{lake}/{name}.parquet").write(content)
+        if not number:
+            gridpeak.run(lake, "model", **options)
+    assert counted(gridpeak.update("model", f"{lake}/b.parquet", "next", **options)) == 600
+    Location.of(f"{lake}/a.parquet").remove()
+    with pytest.raises(gridpeak.InputError, match="is gone"):
+        gridpeak.update("model", lake, "other", **options)

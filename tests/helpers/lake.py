@@ -41,6 +41,11 @@ def copy(source, labels):
                 writer.write(block.table, block.folder)
 
 
+def round_trip(path, tmp_path):
+    copy(open_input([path]), Location.of(tmp_path / "out/labels"))
+    return tmp_path / "out/labels"
+
+
 def label_writer(folder, number, **types):
     metadata = Metadata(pa.schema(types))
     return LabelWriter(Destination(folder, RUN, list(types), metadata), number)

@@ -63,6 +63,8 @@ def test_urls_that_differ_in_their_query_are_different_files(server, tmp_path):
     source = open_input([f"{server.url}/rows?page={page}&token=hunter2" for page in (1, 2, 1)])
     assert read(source)["x"].to_pylist() == [1, 2]
     assert "hunter2" not in str(source.files)
+    put(tmp_path / "3.parquet", x=[3])
+    assert len(read(open_input([f"{server.url}/rows?page=3"], skip=source.files))) == 1
     assert not open_input([f"{server.url}/rows?page=2&token=renewed"], skip=source.files).parts
 
 

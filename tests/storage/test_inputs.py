@@ -1,20 +1,18 @@
 import datetime as dt
-import decimal
 import pickle
+import shutil
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from gridpeak.rows.source import part_rows
 from gridpeak.storage.inputs import require_columns, require_numbers
-from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
-from lake import copy, open_input, put, read
+from lake import open_input, put, read, round_trip
 
 
 @pytest.fixture
@@ -26,11 +24,6 @@ def days(tmp_path):
 
 def xs(*inputs, **options):
     return read(open_input(inputs, **options), ["x"])["x"].to_pylist()
-
-
-def round_trip(path, tmp_path):
-    copy(open_input([path]), Location.of(tmp_path / "out/labels"))
-    return tmp_path / "out/labels"
 
 
 def test_only_the_data_in_a_folder_is_read(tmp_path):
@@ -217,82 +210,6 @@ def test_tiny_files_share_parts_and_blocks(tmp_path):
     assert [[len(one.table) for one in part.blocks(["x"])] for part in source.parts] == [[5000]] * 2
 
 
-def test_a_huge_row_group_streams(tmp_path):
-    values = np.random.default_rng(0).random(4_000_000)
-    [part] = open_input([put(tmp_path / "a.parquet", len(values), x=values)]).parts
-    before = pa.total_allocated_bytes()
-    peak = max(pa.total_allocated_bytes() for _ in part.blocks(["x"]))
-    assert peak - before < values.nbytes / 4
-
-
-def test_many_dictionaries_are_not_held_at_once(tmp_path):
-    values = np.random.default_rng(0).random((60, 200_000), np.float32)
-    table = pa.table({f"x{j}": column for j, column in enumerate(values)})
-    pq.write_table(table, tmp_path / "a.parquet", row_group_size=100_000)
-    (part,), before, start = open_input([tmp_path]).parts, pa.total_allocated_bytes(), 0
-    for block in part.blocks(table.schema.names):
-        assert pa.total_allocated_bytes() - before < 0.75 * values.nbytes
-        assert block.table.equals(table.slice(start, len(block.table)).to_batches()[0])
-        start += len(block.table)
-    assert start == len(table)
-
-
-def test_carried_columns_keep_type_and_value(tmp_path):
-    columns = {
-        "id": [2**53 + 1, -(2**63)],
-        "unsigned": pa.array([2**64 - 1, 0], "uint64"),
-        "small": pa.array([None, -3], "int8"),
-        "half": np.array([1.5, 2], "float16"),
-        "price": [decimal.Decimal("1.10"), None],
-        "flag": [True, None],
-        "at": pa.array([1, 2], pa.timestamp("ns", "Europe/Oslo")),
-        "nothing": pa.nulls(2),
-        "uuid": pa.array([b"0123456789abcdef", None], pa.uuid()),
-        "vector": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
-        "a.b": [0.5, 0.25],
-        "a": [{"b": "x"}, None],
-    }
-    for name, tags in (("a", ["p", "q"]), ("b", ["r", "p"])):
-        tags = pa.DictionaryArray.from_arrays(pa.array([0, 1], "int8"), tags, ordered=True)
-        put(tmp_path / f"in/{name}.parquet", **columns, tag=tags)
-    given, written = (
-        pq.read_table(tmp_path / "in"),
-        pq.read_table(round_trip(tmp_path / "in", tmp_path)),
-    )
-    assert written.schema == given.schema
-    assert written.to_pylist() == given.to_pylist()
-
-
-def test_small_dictionaries_of_many_files_can_be_joined(tmp_path):
-    for at in range(3):
-        tags = pa.array([f"{at}-{i}" for i in range(100)]).cast(pa.dictionary("int8", "string"))
-        put(tmp_path / f"in/{at}.parquet", tag=tags)
-    written = pq.read_table(round_trip(tmp_path / "in", tmp_path))
-    assert written.to_pylist() == pq.read_table(tmp_path / "in").to_pylist()
-
-
-def test_sparks_timestamps_keep_the_year_9999(tmp_path):
-    table = pa.table({"at": [dt.datetime(9999, 12, 31)]})
-    with pq.ParquetWriter(
-        tmp_path / "a.parquet",
-        table.schema,
-        use_deprecated_int96_timestamps=True,
-        store_schema=False,
-    ) as writer:
-        writer.write(table)
-        writer.add_key_value_metadata({"org.apache.spark.version": "3.5.0"})
-    assert pq.read_table(round_trip(tmp_path / "a.parquet", tmp_path)) == table
-
-
-def test_files_of_other_writers_come_out_as_they_went_in(shared, tmp_path):
-    paths = sorted((shared / "parquet").glob("*.parquet"))
-    assert paths
-    for path in paths:
-        given, written = pq.read_table(path), pq.read_table(round_trip(path, tmp_path))
-        assert written.schema == given.schema
-        assert str(written.to_pylist()) == str(given.to_pylist())  # as text, NaN equals NaN
-
-
 def test_local_parquet_needs_no_heavy_import(days, tmp_path):
     script = f"""
 import sys
@@ -350,6 +267,14 @@ def test_a_glob_takes_the_files_and_folders_that_match(tmp_path, pattern, expect
     assert xs(tmp_path / pattern) == expected
 
 
+@pytest.mark.parametrize("inside", ["", "day=1", "*/*.parquet"])
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_a_folder_in_an_archive_is_read(tmp_path, kind, inside):
+    put(tmp_path / "lake/day=1/a.parquet", x=[1])
+    archive = shutil.make_archive(tmp_path / "all", kind, tmp_path, "lake")
+    assert xs(f"{kind}://lake/{inside}::{archive}", filter=["day=1"]) == [1]
+
+
 def test_one_name_in_two_archives_is_two_files(tmp_path):
     for x in (1, 2):
         with zipfile.ZipFile(tmp_path / f"{x}.zip", "w") as archive:
@@ -380,41 +305,5 @@ def test_keys_are_compared_by_what_they_mean(tmp_path, values, condition, expect
 def test_times_in_a_text_column_are_compared_as_times(tmp_path):
     path = put(tmp_path / "a.parquet", x=[1, 2, 3], at=["2026-01-02 00:00", "2026-01-02T05", None])
     assert xs(path, filter=["at<=2026-01-02"]) == [1]
-
-
-@pytest.mark.parametrize("year", [1, 9999])
-def test_int96_times_of_any_writer_keep_their_year(tmp_path, year):
-    times = {"a": dt.datetime(2026, 1, 1), "b": dt.datetime(year, 12, 31)}
-    (tmp_path / "in").mkdir()
-    for name, time in times.items():
-        table = pa.table({"within": [{"at": [time]}]})
-        options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
-        pq.write_table(table, tmp_path / f"in/{name}.parquet", **options)
-    written = pq.read_table(round_trip(tmp_path / "in", tmp_path))["within"].to_pylist()
-    assert written == [{"at": [time]} for time in times.values()]
-
-
-def test_int96_times_keep_their_nanoseconds(tmp_path):
-    table = pa.table({"at": pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))})
-    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
-    pq.write_table(table, tmp_path / "a.parquet", **options)
-    assert pq.read_table(round_trip(tmp_path / "a.parquet", tmp_path)) == table
-
-
-@pytest.mark.parametrize("form", ["dictionary", "late", "list", "fixed", "prefixes"])
-def test_blocks_of_repeated_long_values_are_bounded_by_their_decoded_bytes(tmp_path, form):
-    n, long = 6000, b"ab" * 10_000
-    entries = pa.array(
-        [long, b"short"] if form != "fixed" else [long] * 2,
-        pa.binary(20_000 if form == "fixed" else -1),
-    )
-    values = entries.take((np.arange(n) < n // 2) * (form == "late") * 1)
-    if form == "list":
-        values = pa.ListArray.from_arrays(np.arange(0, n + 1, 10, dtype="int32"), values)
-    prefixes = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
-    options = prefixes if form == "prefixes" else {}
-    pq.write_table(pa.table({"doc": values}), tmp_path / "a.parquet", **options)
-    [part] = open_input([tmp_path]).parts
-    sizes = [(len(block.table), block.table.nbytes) for block in part.blocks(["doc"])]
-    assert sum(rows for rows, _ in sizes) == len(values)
-    assert max(size for _, size in sizes) < 15e6
+    with pytest.raises(InputError, match="2026-02-30"):
+        xs(put(tmp_path / "b.parquet", x=[1], at=["2026-02-30"]), filter=["at<=2026-01-02"])

@@ -70,6 +70,12 @@ def test_csv_is_read_from_s3_and_by_a_signed_link(s3):
         assert KEY not in str(source.files)
 
 
+def test_a_job_reads_csv_through_scratch_on_s3(s3):
+    Location.of("s3://lake/text/a.csv", s3).write(b"x;y\n1,5;2\n9,5;2\n")
+    result = gridpeak.run("s3://lake/text", "s3://lake/from-text", storage_options=s3, report=False)
+    assert read(open_input(result.label_files, storage_options=s3))["x"].to_pylist() == [1.5, 9.5]
+
+
 def test_a_commit_cut_short_on_s3_is_undone(s3, monkeypatch):
     monkeypatch.setattr(retry, "WAITS", ())
     monkeypatch.setattr(commit, "LEASE", 0.2)

@@ -1,5 +1,6 @@
 """Which of an input's files a model has yet to count. `update` must count no row twice."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from gridpeak_algorithms.errors import InputError
 
 from .listing import DataFile, keys_in, root_of
 from .location import Location
+
+_HASH = re.compile("#[0-9a-f]{16}$")  # at the end of an identity
 
 
 class Receipt(NamedTuple):
@@ -56,7 +59,7 @@ class Counted:
         former: dict[str, str] = {}
         for file, receipt in new:
             twins = by_content[receipt.fingerprint]
-            gone = (one for one in twins if _may_share_rows(one, file) and _is_gone(one, file))
+            gone = (one for one in twins if _may_share_rows(one, file) and not _is_there(one, file))
             for name in islice(gone, 1):
                 _check_conditions(file, self.receipts[name], receipt.conditions)
                 twins.remove(former.setdefault(file.name, name))
@@ -66,11 +69,11 @@ class Counted:
         return former
 
     def _check_none_gone(self, missing: Sequence[str], new: Sequence[DataFile]) -> None:
-        roots = tuple({f"{root_of(one).identity.rstrip('/')}/" for one in self.inputs if new})
+        roots = tuple({f"{str(root_of(one).resolve()).rstrip('/')}/" for one in self.inputs if new})
         partitions = {file.name.rpartition("/")[0]: file for file in new}.values()
         for name in (name for name in missing if name.startswith(roots)):
             heir = next((file for file in partitions if _may_share_rows(name, file)), None)
-            if heir and _is_gone(name, heir):
+            if heir and _is_there(name, heir) is False:
                 raise InputError(
                     f"the model counted {name}, which is gone, so the new {heir.location} may hold "
                     "its rows again; fit again with `gridpeak run`, or add --allow-removed if old "
@@ -92,13 +95,15 @@ def _may_share_rows(name: str, file: DataFile) -> bool:
     return all(theirs.get(key, value) == value for key, value in file.keys.items())
 
 
-def _is_gone(name: str, near: DataFile) -> bool:
-    """A file that cannot be looked for, as it lay on other storage, counts as gone."""
+def _is_there(name: str, near: DataFile) -> bool | None:
+    """Whether a counted file exists. None if it lay on other storage than `near` does."""
     if "://" not in name:
-        return not Location.of(name).exists()
-    scheme = near.name.partition("://")[0] + "://"
-    if "#" in name or not name.startswith(scheme):
-        return True
-    place = Location(near.location.fs, name)
+        return Location.of(name).exists()
+    printed = str(near.location)
+    scheme, origin = printed.partition("://")[0], near.name.removeprefix(printed)
+    path = name.removesuffix(origin)
+    if not (name.startswith(f"{scheme}://") and name.endswith(origin)) or _HASH.search(path):
+        return None
+    place = Location(near.location.fs, path)
     with place.errors("read"):
-        return not place.exists()
+        return place.exists()

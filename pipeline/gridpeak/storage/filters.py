@@ -101,7 +101,14 @@ class Condition(NamedTuple):
             # A time without an offset is compared with the clock that the text shows.
             has_offset = bool(time["offset"])
             fits = pc.match_substring_regex(values, f"^{_TIME}$")
-            spelled = [_time(pc.if_else(fits, values, None), has_offset), _time(value, has_offset)]
+            try:
+                spelled = [
+                    _time(one, has_offset) for one in (pc.if_else(fits, values, None), value)
+                ]
+            except pa.ArrowInvalid as error:
+                raise InputError(
+                    f"--filter met a time that does not exist in {self.column!r}: {error}"
+                ) from None
         elif self.is_ordering and re.fullmatch(_NUMBER, self.value):
             fits = pc.match_substring_regex(values, f"^{_NUMBER}$")
             spelled = [one.cast(pa.float64()) for one in (pc.if_else(fits, values, None), value)]

@@ -145,8 +145,10 @@ def _choose(root: Location, found: dict[str, Info], logs: TableLogs) -> list[Dat
     """The committed Parquet files among those found or, if there are none, the CSV files."""
     logs.read_above([root / name for name in found])
     names = [name for name in found if logs.is_committed(root / name)]
-    unsized = [name for name in names if found[name]["size"] is None]  # as in an HTTP listing
-    found |= dict(zip(unsized, root.each(lambda one: (root / one).info(), unsized), strict=True))
+    # A stamp is later compared with `info`. Only a disk's or a store's listing has the same facts.
+    is_full = root.is_local or root.fs.async_impl
+    thin = [name for name in names if not is_full or found[name]["size"] is None]
+    found |= dict(zip(thin, root.each(lambda one: (root / one).info(), thin), strict=True))
     others = [name for name in names if not _PARQUET.search(name)]
     data = root.each(
         lambda one: found[one] and found[one]["size"] and is_parquet(root / one), others

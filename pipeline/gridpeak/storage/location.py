@@ -113,7 +113,7 @@ class Location:
     def is_same(self, other: "Location") -> bool:
         if self.is_local and other.is_local:
             return local.is_same(self.identity, other.identity)
-        return self.identity.rstrip("/") == other.identity.rstrip("/")
+        return str(self).rstrip("/") == str(other).rstrip("/")
 
     def holds(self, other: "Location") -> bool:
         """Whether `other` is this place or lies in it. Neither need exist."""
