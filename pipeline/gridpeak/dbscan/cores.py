@@ -49,6 +49,7 @@ def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.nda
     )
     with folder.errors("write", StorageError):
         (folder / _name(tile)).write(content.getvalue())
+        (folder / _name(tile)).sync()  # by the worker that wrote it, while others work
 
 
 class CoreCodes:

@@ -25,10 +25,10 @@ def save_model(model: Model, location: Location, *, with_state: bool = True) -> 
     mark, beside = uuid4().hex, _state_file(location)
     with location.errors("write", StorageError):
         if with_state and model.known_state:
-            beside.write(_pack(state_record(model), mark))
+            _write(state_record(model), mark, beside)
         else:
             beside.remove()
-        location.write(_pack(model_record(model), mark))
+        _write(model_record(model), mark, location)
 
 
 def load_model(
@@ -102,7 +102,7 @@ def _opened(location: Location) -> Iterator[tuple[Record, Mapping[str, np.ndarra
         ) from error
 
 
-def _pack(record: Record, mark: str) -> memoryview:
+def _write(record: Record, mark: str, location: Location) -> None:
     """Each array is stored under its path in the record, such as `grid/centre`."""
     arrays: dict[str, Any] = {}
 
@@ -117,10 +117,8 @@ def _pack(record: Record, mark: str) -> memoryview:
         return value.item() if isinstance(value, np.generic) else value
 
     header = {"format_version": VERSION, "mark": mark, "record": plain(record, "")}
-    np.savez(
-        file := io.BytesIO(), header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays
-    )
-    return file.getbuffer()
+    with location.writing() as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def _unpack(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
