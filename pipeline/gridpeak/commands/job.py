@@ -103,24 +103,20 @@ class Job:
 
         They are committed when the job's block ends.
         """
-        staging = self.output.staging
+        staging, home = self.output.staging, self.output.location
         summary = build_summary(model, labelled) | sections
         summary |= {"command": shlex.join(self.command), "timings": self.log.timings}
-        with staging.errors("write", StorageError):
-            files = [
-                str(self.output.location / LABELS / name) for name in (staging / LABELS).files()
-            ]
-            result = Result(
-                model, summary, tuple(compared), str(self.output.location), tuple(files)
-            )
-            # The state holds rows of the fit, which the readers of other rows' labels need not see.
-            is_fit = self.command[1] != "predict"
-            save_model(model, staging / MODEL, with_state=is_fit)
-            if self.options.report and is_fit:
-                with self.log.step("report"):
-                    (staging / REPORT).write(result.report(self.options.projection).encode())
-            self.log.timings["total"] = self.log.elapsed
-            (staging / SUMMARY).write(json.dumps(summary, indent=1, allow_nan=False).encode())
+        with staging.errors("list", StorageError):
+            files = tuple(str(home / LABELS / name) for name in (staging / LABELS).files())
+        result = Result(model, summary, tuple(compared), str(home), files)
+        # The state holds rows of the fit, which the readers of other rows' labels need not see.
+        is_fit = self.command[1] != "predict"
+        save_model(model, staging / MODEL, with_state=is_fit)
+        if self.options.report and is_fit:
+            with self.log.step("report"):
+                _write_text(result.report(self.options.projection), staging / REPORT)
+        self.log.timings["total"] = self.log.elapsed
+        _write_text(json.dumps(summary, indent=1, allow_nan=False), staging / SUMMARY)
         self.published.append(result)
         return result
 
@@ -160,6 +156,11 @@ def start(
             out.commit()
             after_commit.enter_context(suppress(OSError, KeyboardInterrupt))
             announce(result.summary, result.model.reader.names, result.output, log)
+
+
+def _write_text(text: str, location: Location) -> None:
+    with location.errors("write", StorageError):
+        location.write(text.encode())
 
 
 def _open(
