@@ -14,7 +14,7 @@ import gridpeak
 from gridpeak_algorithms.errors import InputError
 
 from .log import Log
-from .options import DECLARED, FLAG, flag, taken_by
+from .options import DECLARED, FLAG, flag, switch, taken_by
 
 _COMMANDS = {
     "run": ("INPUT OUTPUT", "Fit a model, then label every row."),
@@ -60,7 +60,7 @@ def _option(name: str) -> click.Option:
     kind, text = declared.metadata["type"], declared.metadata["help"]
     names = ["-k", flag(name), name] if name in ("k", "ks") else [flag(name), name]
     if kind is FLAG:
-        on, off = (f"--{no}{name.replace('_', '-')}" for no in ("", "no-"))
+        on, off = switch(name, on=True), switch(name, on=False)
         return click.Option([f"{on}/{off}", name], default=None, help=text)
     if declared.default and not isinstance(declared.default, tuple):
         text += f" Default: {declared.default}."

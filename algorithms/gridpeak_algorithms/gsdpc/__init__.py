@@ -35,12 +35,8 @@ class Prepared:
         seed: int = 0,
     ) -> None:
         self.cells, self.neighbors, self.least = cells, neighbors, min_cluster_size or 0
-        self.marks_noise, self.centres, self.constraints, self.seed = (
-            noise,
-            centres,
-            constraints,
-            seed,
-        )
+        self.marks_noise, self.centres = noise, centres
+        self.constraints, self.seed = constraints, seed
 
     @cached_property
     def graph(self) -> KnnGraph:

@@ -66,8 +66,8 @@ def suggest(model: Model | Path, n: int = 20) -> list[Suggestion]:
     model = _opened(model)
     state = model.state
     sample, known = state.survey.sample, state.constraints
-    if not model.method.suggests or sample.ids is None:
-        able = " or ".join(name for name, method in METHODS.items() if method.suggests)
+    if not model.method.supports("suggest") or sample.ids is None:
+        able = " or ".join(name for name, method in METHODS.items() if method.supports("suggest"))
         raise InputError(f"suggest needs a {able} model that knows its rows; fit one with --id")
     ids = sample.ids.tolist()
     rows = [row for row, name in enumerate(ids) if name not in (NO_ID, "")]

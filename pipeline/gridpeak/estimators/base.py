@@ -75,7 +75,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             options = (
                 entry(option, name, parameter.default)
                 for name, parameter in signature(cls).parameters.items()
-                if (option := _OPTION_OF.get(name, name)) in DECLARED and f"\n{name} :" not in text
+                if (option := _option_of(name)) in DECLARED and f"\n{name} :" not in text
             )
             filled = {"input": _INPUT, "options": "\n".join(options), "attributes": _ATTRIBUTES}
             cls.__doc__ = re.sub(
@@ -150,8 +150,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         estimator, reader = cls(), model.reader
         stored = dict(model.parameters, variant=model.algorithm.partition("-")[2] or "default")
         for name in estimator.get_params():
-            if _OPTION_OF.get(name, name) in stored:
-                setattr(estimator, name, stored[_OPTION_OF.get(name, name)])
+            if (option := _option_of(name)) in stored:
+                setattr(estimator, name, stored[option])
         if "metric" in estimator.get_params():
             estimator.set_params(metric=reader.transform.metric)
         estimator.n_features_in_ = len(reader.names)
@@ -181,8 +181,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _options(self, **overrides: Any) -> Options:
         given: dict[str, Any] = {"algorithm": self._algorithms[0], "scale": "none"}
         for name, value in self.get_params(deep=False).items():
-            if _OPTION_OF.get(name, name) in DECLARED and value is not None:
-                given[_OPTION_OF.get(name, name)] = value
+            if (option := _option_of(name)) in DECLARED and value is not None:
+                given[option] = value
         if given.get("metric") == "geo":
             given |= {"metric": None, "geo": "latitude,longitude"}
         if isinstance(given.get("seed"), np.random.RandomState):
@@ -268,6 +268,10 @@ def _joined(part: Any, blocks: list[np.ndarray]) -> np.ndarray:
 def check_all_placed(n_placed: int, n_rows: int) -> None:
     if n_placed != n_rows:
         raise InputError("X has a row of zeros, which has no direction for the cosine; drop it")
+
+
+def _option_of(parameter: str) -> str:
+    return _OPTION_OF.get(parameter, parameter)
 
 
 def _default_names(n_features: int) -> list[str]:

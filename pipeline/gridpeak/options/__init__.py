@@ -233,7 +233,12 @@ def flag(name: str) -> str:
     """An option as the command line spells it."""
     if name in ("k", "ks"):
         return "--clusters"
-    return ("--no-" if DECLARED[name].default is True else "--") + name.replace("_", "-")
+    return switch(name, on=DECLARED[name].default is not True)
+
+
+def switch(name: str, *, on: bool) -> str:
+    """The word that turns an option on or off."""
+    return ("--" if on else "--no-") + name.replace("_", "-")
 
 
 def arguments(command: str, options: Options) -> list[str]:
@@ -242,8 +247,7 @@ def arguments(command: str, options: Options) -> list[str]:
     for name, value in options.named(*SCOPES[command]).items():
         kind = DECLARED[name].metadata["type"]
         if name not in ("storage_options", "config", "overwrite", "quiet"):
-            switch = f"--{'' if value else 'no-'}{name.replace('_', '-')}"
-            words += [switch] if kind is FLAG else [flag(name), _spell(kind, value)]
+            words += [switch(name, on=value)] if kind is FLAG else [flag(name), _spell(kind, value)]
     return words
 
 

@@ -104,9 +104,10 @@ def build_state(
             cells = sample_cells(grid, new.sample)
             cells = replace(cells, weight=cells.weight * (new.weight / cells.weight.sum()))
         else:
-            cache = (
-                KeyCache.make(keys, grid, counts) if keys and new.count == counts.n_valid else None
-            )
+            cache = None
+            if keys and new.count == counts.n_valid:
+                keys.make_folder()
+                cache = KeyCache.of(keys, grid, counts)
             cells = summarise(source, reader, options, runner, grid, cache)
     drawn = options.sample or 1.0
     state = State(reader, counts, seen, grid, cells, drawn, from_sample, files=source.files)

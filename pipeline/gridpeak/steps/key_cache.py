@@ -30,8 +30,7 @@ class KeyCache:
     gap: int | None  # stands for an invalid row, if there are any
 
     @classmethod
-    def make(cls, folder: Location, grid: Grid, counts: RowCounts) -> Self:
-        folder.make_folder()
+    def of(cls, folder: Location, grid: Grid, counts: RowCounts) -> Self:
         n_keys = RINGS * grid.size
         gap = n_keys if counts.n_invalid else None
         return cls(folder, np.min_scalar_type(gap or n_keys - 1), gap)
@@ -80,7 +79,7 @@ class CachedKeyFinder:
     @classmethod
     def of(cls, model: Model, folder: Location) -> Self:
         state = model.state
-        cache = KeyCache.make(folder, state.grid, state.counts)
+        cache = KeyCache.of(folder, state.grid, state.counts)
         return cls(cache, state.index.cell_of_key, model.clustering.labels.astype(np.int32))
 
     def find(self, reader: Reader, number: int, part: Part, carry: Carry) -> Iterator[Found]:

@@ -20,9 +20,12 @@ _TYPE, _NAME, _CHILDREN, _TAGS = 1, 4, 5, (6, 10)  # the numbers of a schema ele
 _TRUE, _FALSE, _BYTE, _BINARY, _STRUCT = 1, 2, 3, 8, 12  # Thrift's types; 4 to 6 are integers
 
 
-def foreign_columns(footer: pq.FileMetaData) -> dict[str, list[Element]]:
-    """The schema elements of each column that has such a type, by the column's name."""
-    printed = re.split(r"\n  (?=\w)", str(footer.schema))[1:]
+def foreign_columns(footer: pq.FileMetaData, schema: str) -> dict[str, list[Element]]:
+    """The schema elements of each column that has such a type, by the column's name.
+
+    `schema` is that of the footer, as it is printed.
+    """
+    printed = re.split(r"\n  (?=\w)", schema)[1:]
     if not any(map(_FOREIGN.search, printed)):
         return {}
     footer.write_metadata_file(content := io.BytesIO())

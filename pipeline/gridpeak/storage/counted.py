@@ -69,7 +69,9 @@ class Counted:
         return former
 
     def _check_none_gone(self, missing: Sequence[str], new: Sequence[DataFile]) -> None:
-        roots = tuple({f"{str(root_of(one).resolve()).rstrip('/')}/" for one in self.inputs if new})
+        if not (missing and new):
+            return
+        roots = tuple({f"{str(root_of(one).resolve()).rstrip('/')}/" for one in self.inputs})
         partitions = {file.name.rpartition("/")[0]: file for file in new}.values()
         for name in (name for name in missing if name.startswith(roots)):
             heir = next((file for file in partitions if _may_share_rows(name, file)), None)

@@ -2,9 +2,7 @@
 
 import csv
 import re
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from io import TextIOWrapper
 from itertools import accumulate, chain, islice
 from statistics import mode
@@ -67,12 +65,20 @@ class TextFile:
                 yield lines[kept], [cells.take(kept * width + at) for at in range(width)]
         if re.fullmatch(r"(grand )?totals?:?|sum:?", last[1], re.I):
             raise InputError(f"line {last[0]} of {self.name} is a row of totals; remove it")
-        with suppress(_FaultyRow):
-            if joined and not self.quoting and not deque(self._batches("none"), maxlen=0):
-                raise InputError(
-                    f"a quote in line {joined} of {self.name} joins lines that look like rows; "
-                    "add --quoting none if they are, or --quoting standard if they are one cell"
-                )
+        if joined and not self.quoting and self._fits("none"):
+            raise InputError(
+                f"a quote in line {joined} of {self.name} joins lines that look like rows; "
+                "add --quoting none if they are, or --quoting standard if they are one cell"
+            )
+
+    def _fits(self, quoting: str) -> bool:
+        """Whether every row has its fields under this quoting."""
+        try:
+            for _ in self._batches(quoting):
+                pass
+        except _FaultyRow:
+            return False
+        return True
 
     def _rows(
         self, separator: str, quoting: str, n: int, skip: int = 0
@@ -85,12 +91,14 @@ class TextFile:
             try:
                 while reader.line_num < skip:
                     next(reader)
-                while (start := reader.line_num + 1) and (rows := list(islice(reader, n))):
+                start = reader.line_num + 1
+                while rows := list(islice(reader, n)):
                     lines = np.arange(start, reader.line_num + 2)
                     if len(lines) > len(rows) + 1:
                         spans = (len(re.split(r"\r\n?|\n", " ".join(row))) for row in rows)
                         lines = np.array(list(accumulate(spans, initial=start)))
                     yield lines, rows
+                    start = reader.line_num + 1
             except UnicodeError:
                 raise InputError(
                     f"{self.name} is neither Parquet nor {self.encoding.upper()} text; give its "

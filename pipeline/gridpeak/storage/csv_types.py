@@ -63,7 +63,8 @@ class _Column:
     def add(self, lines: np.ndarray, cells: pa.Array) -> None:
         if len(self.strays) == 2:
             return
-        if not (is_plain := _plain(cells, pa.float64()) is not None):
+        is_plain = _plain(cells, pa.float64()) is not None
+        if not is_plain:
             cells = pc.if_else(_are(cells, _MISSING), None, cells)
         was_filled, self.is_filled = self.is_filled, self.is_filled or cells.null_count < len(cells)
 

@@ -144,16 +144,10 @@ def _with_index(found: Found) -> Found:
     pandas itself drops a range that has no name when it reads several files.
     """
     stored = {name for _, one in found for name in one.schema.names}
-    wanted = {
-        index.column
-        for index in (one.metadata.range_index for _, one in found)
-        if index
-        and (
-            index.name is not None
-            or index.column in stored
-            or (len(found) == 1 and index[2:] != (0, 1))
-        )
-    }
+    ranges = [one.metadata.range_index for _, one in found if one.metadata.range_index]
+    wanted = {one.column for one in ranges if one.name is not None or one.column in stored}
+    if len(found) == 1:
+        wanted |= {one.column for one in ranges if (one.start, one.step) != (0, 1)}
     result = []
     for file, one in found:
         if (index := one.metadata.range_index) and index.column in wanted:

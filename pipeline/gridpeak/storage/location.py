@@ -157,10 +157,12 @@ class Location:
     @contextmanager
     def downloaded(self) -> Iterator[str]:
         """The path of this file on this machine, or of a temporary copy with the same name."""
+        if self.is_local:
+            yield self.path
+            return
         with tempfile.TemporaryDirectory() as folder:
-            path = self.path if self.is_local else f"{folder}/{self.name}"
-            if not self.is_local:
-                self.attempt(partial(self.fs.get_file, self.path, path))
+            path = f"{folder}/{self.name}"
+            self.attempt(partial(self.fs.get_file, self.path, path))
             yield path
 
     def upload(self, path: str) -> None:

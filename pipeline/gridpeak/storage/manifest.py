@@ -26,14 +26,15 @@ def label_name(part: int, turn: int, run: str) -> str:
     return f"part-{part:06}-{turn:05}-{run}.parquet"
 
 
-def write(folder: Location, run: str) -> None:
-    """Sync what lies in the folder, and then list it in `_SUCCESS`."""
+def write(folder: Location, run: str) -> bytes:
+    """Sync what lies in the folder, and then list it in `_SUCCESS`. Returns its `marker`."""
     sizes = {name: info["size"] for name, info in folder.files().items() if not _is_draft(name)}
     inner = {name[: slash.start()] for name in sizes for slash in re.finditer("/", name)}
     folder.each(lambda name: (folder / name).sync(), [*sizes, *inner])
-    content = {"written_by": "gridpeak", "run": run, "files": sizes}
-    (folder / SUCCESS).write(json.dumps(content, indent=1).encode())
+    content = json.dumps({"written_by": "gridpeak", "run": run, "files": sizes}, indent=1).encode()
+    (folder / SUCCESS).write(content)
     (folder / SUCCESS).sync()
+    return content
 
 
 def _is_draft(name: str) -> bool:

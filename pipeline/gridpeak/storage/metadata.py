@@ -57,7 +57,8 @@ class FileMetadata(NamedTuple):
                 column = "__index_level_0__" if name is None or str(name) in schema.names else name
                 if step and len(range(start, stop, step)) == footer.num_rows:
                     index = RangeIndex(str(column), name, start, step)
-        return cls(notes, foreign_columns(footer), index, " int96 " in str(footer.schema))
+        printed = str(footer.schema)
+        return cls(notes, foreign_columns(footer, printed), index, " int96 " in printed)
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,7 @@ class Output:
         """Put what is staged in the place of the earlier output. Raises only if that failed."""
         with self.location.errors("write to", StorageError):
             self._check_claim()
-            manifest.write(self.staging, self.run)
-            ours = manifest.marker(self.staging)
+            ours = manifest.write(self.staging, self.run)
             try:
                 with commit.turn(self._folder, self.location):
                     self._check_claim()
@@ -87,7 +86,7 @@ class Output:
                     commit.swap(self._folder, self.location)
                     self._discard_earlier()
             except BaseException:
-                if ours is None or manifest.marker(self.location) != ours:
+                if manifest.marker(self.location) != ours:
                     raise
 
     def _check_claim(self) -> None:
