@@ -44,7 +44,7 @@ def cli(tmp_path, monkeypatch, capsys):
     [
         ("run nowhere out", "nowhere"),
         ("run in out --features x,yy", "did you mean 'y'"),
-        ("run in out --features x,name_", "text"),
+        ("run in out --features x,name_ --transform name_=log", "holds text"),
         ("run in out --features x,x", "twice"),
         ("run in out", "'holes' is missing or infinite in 33.3%"),
         ("run nan out", "no valid rows"),

@@ -69,7 +69,8 @@ def test_a_method_declares_the_options_that_its_module_takes(name):
     __import__(METHODS[name].module)
     module = sys.modules[METHODS[name].module]
     taken = signature(getattr(module, "Prepared", None) or module.fit).parameters.keys()
-    assert (taken & DECLARED.keys()) - {"k", "seed"} == set(METHODS[name].options) - {"k", "passes"}
+    supplied = {"k", "seed", "transform"}  # The last is the fitted transform, and not the option.
+    assert (taken & DECLARED.keys()) - supplied == set(METHODS[name].options) - {"k", "passes"}
 
 
 @pytest.mark.parametrize("name", [name for name in ON_CELLS if METHODS[name].supports("sweep")])

@@ -6,6 +6,7 @@ from .errors import InputError
 
 Metric = Literal["euclidean", "cosine"]
 Scaling = Literal["auto", "none", "standard", "robust", "minmax"]
+Missing = Literal["skip", "impute"]
 Covariance = Literal["full", "diag", "spherical"]
 Linkage = Literal["ward", "single", "complete", "average"]
 Kernel = Literal["gaussian", "cutoff"]

@@ -29,6 +29,7 @@ _HOMES = {
         "SpectralClustering",
         "AgglomerativeClustering",
     ],
+    "gridpeak.estimators.transformer": ["TableTransformer"],
 }
 
 # Editors and type checkers read these imports. At run time a name loads on first use, since
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
         KMeans as KMeans,
         SpectralClustering as SpectralClustering,
     )
+    from gridpeak.estimators.transformer import TableTransformer as TableTransformer
     from gridpeak.model.format import load_model as load_model
     from gridpeak_algorithms.errors import InputError as InputError
 else:

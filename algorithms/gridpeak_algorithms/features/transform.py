@@ -4,13 +4,15 @@ Every algorithm measures straight lines between points. A transform places the r
 lines rank distances as the user's metric does. It alone knows the metric and the units.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
+
+from .impute import Imputer
 
 EARTH_RADIUS = 6_371_008.8  # metres
 
@@ -21,9 +23,11 @@ class Transform:
 
     offset: np.ndarray | None = None  # (d,)
     factor: np.ndarray | None = None  # (d,)
+    imputer: Imputer | None = None
 
     metric: ClassVar[str] = "euclidean"
-    is_per_column: ClassVar[bool] = True  # whether each axis follows from one column alone
+    is_per_column: ClassVar[bool] = True  # whether each axis follows from one feature alone
+    is_linear: ClassVar[bool] = True  # whether no feature needs more than a shift and a factor
     is_geographic: ClassVar[bool] = False  # whether rows are a latitude and a longitude
 
     @staticmethod
@@ -36,11 +40,20 @@ class Transform:
         return self.factor is not None
 
     def unscaled(self) -> "Transform":
+        """The part that needs no fitting, which the survey applies unless it must keep gaps."""
         return type(self)()
+
+    def imputing(self, rows: np.ndarray) -> Self:
+        """This transform, filling in missing values as the sampled (s, values) rows suggest."""
+        return replace(self, imputer=Imputer.fit(self.place(rows)))
 
     def n_dimensions(self, n_values: int) -> int:
         """Those of the point of a row with this many values."""
         return n_values
+
+    def sources(self, n_values: int) -> np.ndarray:
+        """(d,) the first of a row's values that each axis follows from."""
+        return np.arange(n_values)
 
     def stretch(self, n_dimensions: int) -> np.ndarray:
         """(d,) the length on each axis of one of the user's units."""
@@ -58,16 +71,26 @@ class Transform:
             return self._place(rows)
 
     def scale(self, points: np.ndarray) -> np.ndarray:
-        """Points of the `unscaled` transform as points of this one, in their own float width."""
-        if self.offset is None or self.factor is None:
-            return points
-        return (points - self.offset.astype(points.dtype)) * self.factor.astype(points.dtype)
+        """Rows as the survey saw them, as points of this transform."""
+        return self.place(points)
+
+    def scale_bounds(self, rows: np.ndarray) -> np.ndarray:
+        """The same for the corners of a box. NaN on an axis that does not rise with a value."""
+        return self._scale(rows)
 
     def restore(self, points: np.ndarray) -> np.ndarray:
         """(n, d) points as rows in the user's units."""
         if self.offset is None or self.factor is None:
             return points
         return points / self.factor + self.offset
+
+    def restore_bounds(self, points: np.ndarray) -> np.ndarray:
+        """The same for the corners of a box. NaN for a value that no axis rises with."""
+        return self.restore(points)
+
+    def deviations(self, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+        """(n, d) standard deviations around these means, in the user's units."""
+        return deviations / self.stretch(means.shape[1])
 
     def project(self, means: np.ndarray) -> np.ndarray:
         """The nearest points that a row could have. The mean of points on a sphere is inside it."""
@@ -88,12 +111,30 @@ class Transform:
         return self.from_straight(np.sqrt(squares))
 
     def _place(self, rows: np.ndarray) -> np.ndarray:
-        return self.scale(rows)
+        points = self._scale(rows)
+        return self.imputer.fill(points) if self.imputer else points
+
+    def _scale(self, rows: np.ndarray) -> np.ndarray:
+        if self.offset is None or self.factor is None:
+            return rows
+        return (rows - self.offset.astype(rows.dtype)) * self.factor.astype(rows.dtype)
 
 
 class _Sphere(Transform):
+    """Gaps are filled in before a row is placed, so with an imputer the survey sees plain rows."""
+
     radius: ClassVar[float]
     is_per_column = False
+
+    def imputing(self, rows: np.ndarray) -> Self:
+        return replace(self, imputer=Imputer.fit(rows))
+
+    def scale(self, points: np.ndarray) -> np.ndarray:
+        return self.place(points) if self.imputer else points
+
+    def scale_bounds(self, rows: np.ndarray) -> np.ndarray:
+        shape = len(rows), self.n_dimensions(rows.shape[1])
+        return np.full(shape, np.nan) if self.imputer else rows
 
     def project(self, means: np.ndarray) -> np.ndarray:
         lengths = np.linalg.norm(means, axis=1, keepdims=True)
@@ -112,6 +153,8 @@ class UnitSphere(_Sphere):
         return length**2 / 2
 
     def _place(self, rows: np.ndarray) -> np.ndarray:
+        if self.imputer:  # A row of zeros has no direction, so it is missing too.
+            rows = self.imputer.fill(np.where(rows.any(axis=1, keepdims=True), rows, np.nan))
         # Summed axis by axis, so that a row's length does not depend on the size of its batch.
         squares = np.zeros(len(rows))
         for column in rows.T:
@@ -145,13 +188,12 @@ class Globe(_Sphere):
         return diameter * np.arcsin(np.minimum(length / diameter, 1)) + beyond
 
     def _place(self, rows: np.ndarray) -> np.ndarray:
-        fixes = "are the two --geo columns swapped?", "subtract 360 from longitudes above 180"
-        for values, name, limit, fix in zip(
-            rows.T, ("latitude", "longitude"), (90, 180), fixes, strict=True
-        ):
-            if len(wrong := values[(abs(values) > limit) & np.isfinite(values)]):
-                bounds = f"-{limit} to {limit} degrees"
-                raise InputError(f"{name} {wrong[0]:g} is outside {bounds}; {fix}")
+        limits = ("latitude", -90, 90), ("longitude", -180, 360)
+        fixes = "are the two --geo columns swapped?", "give it in degrees"
+        for values, (name, low, high), fix in zip(rows.T, limits, fixes, strict=True):
+            if len(wrong := values[((values < low) | (values > high)) & np.isfinite(values)]):
+                raise InputError(f"{name} {wrong[0]:g} is outside {low} to {high} degrees; {fix}")
+        rows = self.imputer.fill(rows) if self.imputer else rows
         latitude, longitude = np.radians(rows.T)
         ring = np.cos(latitude)
         axes = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)

@@ -48,10 +48,11 @@ class Survey:
 
     def scaled(self, transform: Transform) -> Self:
         """The survey of unscaled rows, as if they had been scaled by `transform`."""
-        sample = replace(self.sample, points=transform.scale(self.sample.points))
-        return replace(
-            self, low=transform.scale(self.low), high=transform.scale(self.high), sample=sample
-        )
+        points = transform.scale(self.sample.points)
+        low, high = bounds = transform.scale_bounds(np.array([self.low, self.high]))
+        if np.isnan(bounds).any():  # On those axes, the sample is all that is known.
+            low, high = np.fmin(low, points.min(axis=0)), np.fmax(high, points.max(axis=0))
+        return replace(self, low=low, high=high, sample=replace(self.sample, points=points))
 
     @cached_property
     def representative(self) -> bool:

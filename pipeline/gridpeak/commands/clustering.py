@@ -23,6 +23,7 @@ from gridpeak.steps.cluster import cluster, cut_again
 from gridpeak.steps.fit import Workspace, build_state
 from gridpeak.steps.labeller import Labeller
 from gridpeak.storage.manifest import CORES
+from gridpeak.text.features import reasons
 from gridpeak_algorithms.errors import InputError
 
 from .columns import adopt_reader, carried_columns, choose_reader
@@ -252,6 +253,9 @@ def reader_for(job: Job) -> Reader:
     else:
         reader = adopt_reader(job.saved.reader, job.source, options)
     job.log.say("features", ", ".join(reader.features), features=reader.features)
+    if reader.left_out and job.saved is None:
+        said = f"{reasons(reader.left_out)}; name any that you want in --features"
+        job.log.say("left out", said, left_out=dict(reader.left_out))
     return reader
 
 

@@ -89,7 +89,7 @@ class Job:
             labelled = work.run(self.source, self.runner)
         if fitted and known is not None:
             return labelled._replace(counts=fitted.state.counts, clusters=known)
-        labelled.counts.check(labeller.reader.features, self.options.max_invalid)
+        labelled.counts.check(labeller.reader, self.options.max_invalid)
         return labelled
 
     def publish(
@@ -172,7 +172,7 @@ def _open(
     if saved:
         reader = saved.reader
         roles = [*reader.features, reader.id, reader.weight, *roles]
-    names = [*(options.keep or ()), *(options.geo or options.features or ()), *filter(None, roles)]
+    names = [*(options.keep or ()), *options.named_columns(), *filter(None, roles)]
     return open_input(
         paths,
         scratch,

@@ -1,6 +1,5 @@
 """Questions that a saved model answers without reading rows."""
 
-import math
 import pathlib
 import sys
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridpeak.evaluation.summary import plain
 from gridpeak.methods import METHODS
 from gridpeak.model.format import load_model
 from gridpeak.model.model import Model
@@ -16,6 +16,8 @@ from gridpeak.options import Options
 from gridpeak.options.keywords import Path
 from gridpeak.options.python import command
 from gridpeak.rows.arrow import NO_ID
+from gridpeak.rows.reader import Reader
+from gridpeak.rows.spelling import spelled
 from gridpeak.steps.cluster import offered
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.density.regions import dense_regions, in_box
@@ -134,35 +136,43 @@ def query(
         raise InputError("ask for a --box or for a --density, not both")
     if density is not None:
         return {"density": density, "regions": _regions(state, density)}
-    transform, names = state.reader.transform, state.reader.names
+    reader = state.reader
+    transform, names = reader.transform, reader.names
     if not transform.is_per_column:
         raise InputError("a box has no meaning on a sphere; fit without --geo or --metric cosine")
     corners = _corners(_parsed(box) if isinstance(box, str) else box or {}, names)
-    found = in_box(state.cells, *transform.scale(corners))
-    low, high = transform.restore(np.array(found.mean_bounds))
+    unordered = np.isnan(transform.restore_bounds(state.cells.mean[:1])[0])
+    for at in np.flatnonzero(unordered & np.isfinite(corners).any(axis=0)):
+        raise InputError(f"{names[at]!r} has no order, so a box cannot bound it; leave it out")
+    edges = transform.scale_bounds(corners)
+    found = in_box(state.cells, *np.where(np.isnan(edges), [[-np.inf], [np.inf]], edges))
+    low, high = transform.restore_bounds(np.array(found.mean_bounds))[:, None]
+    deviations = transform.deviations(found.mean[None], found.spread[None])
     certain = state.coverage == 1  # Bounds from a sample would not hold for the other rows.
     return {
         "count": round(found.count / state.coverage),
         "count_bounds": list(found.count_bounds) if certain else None,
         "weight": found.weight,
-        "mean": _named(names, transform.restore(found.mean)),
-        "mean_bounds": {"low": _named(names, low), "high": _named(names, high)}
+        "mean": _named(reader, transform.restore(found.mean[None])),
+        "mean_bounds": {"low": _named(reader, low), "high": _named(reader, high)}
         if certain
         else None,
-        "std": _named(names, found.spread / transform.stretch(len(names))),
+        "std": dict(zip(names, plain(deviations[0]), strict=True)),
     }
 
 
 def _regions(state: State, density: float) -> list[dict[str, Any]]:
-    transform, names, cells = state.reader.transform, state.reader.names, state.cells
+    transform, cells = state.reader.transform, state.cells
     density /= np.exp(state.log_stretch)
 
     def describe(region: Cells) -> dict[str, Any]:
-        places = {"mean": region.mean}
+        places = {"mean": transform.restore(region.mean)}
         if transform.is_per_column:
-            places |= {"low": region.low, "high": region.high}
+            places |= {
+                key: transform.restore_bounds(getattr(region, key)) for key in ("low", "high")
+            }
         size = {"count": round(region.count[0] / state.coverage), "weight": region.weight.item()}
-        return size | {key: _named(names, transform.restore(at)[0]) for key, at in places.items()}
+        return size | {key: _named(state.reader, row) for key, row in places.items()}
 
     regions = dense_regions(cells, density)
     return [describe(regions.take(np.array([at]))) for at in range(len(regions))]
@@ -173,11 +183,19 @@ def _parsed(text: str) -> Box:
     for term in filter(str.strip, text.split(",")):
         name, _, span = term.rpartition("=")
         try:
-            low, high = (float(end) if end.strip() else None for end in span.split(".."))
+            low, high = (_number(end) if end.strip() else None for end in span.split(".."))
         except ValueError:
             raise InputError(f"cannot read {term!r} as a range; write it as x=0..5") from None
         box[name.strip()] = low, high
     return box
+
+
+def _number(end: Any) -> float:
+    """A time counts in seconds since 1970."""
+    try:
+        return float(end)
+    except (ValueError, TypeError):
+        return float(np.datetime64(str(end).strip(), "us").astype(np.int64) / 1e6)
 
 
 def _corners(box: Box, names: list[str]) -> np.ndarray:
@@ -187,13 +205,13 @@ def _corners(box: Box, names: list[str]) -> np.ndarray:
             raise InputError(f"{name!r} is not a feature; the model has {', '.join(names[:12])}")
         for corner, end in zip(corners, ends, strict=True):
             if end is not None:
-                corner[names.index(name)] = end
+                corner[names.index(name)] = _number(end)
     return corners
 
 
-def _named(names: list[str], values: np.ndarray) -> dict[str, float | None]:
-    pairs = zip(names, values.tolist(), strict=True)
-    return {name: value if math.isfinite(value) else None for name, value in pairs}
+def _named(reader: Reader, row: np.ndarray) -> dict[str, Any]:
+    """A (1, values) row by the names of its values."""
+    return dict(zip(reader.names, plain(spelled(reader, row)[0]), strict=True))
 
 
 def _opened(model: Model | Path) -> Model:

@@ -44,7 +44,7 @@ def fit_model(
     assert scratch is not None
     state = build_state(source, reader, options, runner, sample_will_do=True)
     eps, min_samples, chosen = _parameters(state, options)
-    spill = Spill(scratch, state.reader, TILE_VALUES // (reader.n_dimensions + 2))
+    spill = Spill(scratch, state.reader, TILE_VALUES // (state.reader.n_dimensions + 2))
     with log.step("shuffle"):
         layout = spill.write(_regions(state, spill.most_rows), source.parts, runner)
     with log.step("index"):

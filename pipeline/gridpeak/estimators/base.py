@@ -1,45 +1,37 @@
 """What the estimators share: fitting, predicting, saving and loading."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from inspect import cleandoc, signature
 from os import PathLike
 from typing import Any, ClassVar, Self
 
-import dask
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
 
-from gridpeak.commands.columns import reader_of
 from gridpeak.model.format import load_model, save_model
 from gridpeak.model.model import Model
 from gridpeak.options import DECLARED, Options
-from gridpeak.options.python import entry, keywords_in_errors
+from gridpeak.options.python import entry
 from gridpeak.rows.constrained import Pairs
 from gridpeak.rows.reader import Reader
 from gridpeak.rows.source import Part
+from gridpeak.rows.spelling import spelled
 from gridpeak.steps.fit import Workspace, fit_model
 from gridpeak.steps.labeller import Finder, Labeller, ValueFinder
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
 
-from .rows import FLOATS, DaskRows, MemoryRows, Rows, array_reader
+from .inputs import PREPARATION, TableInput, as_parameters, option_of
+from .parts import array_reader, joined, table_reader
+from .rows import Rows
 
-# Parameters go by scikit-learn's names; these are the ones whose option is called otherwise.
-_OPTION_OF = {
-    "n_clusters": "k",
-    "n_neighbors": "neighbors",
-    "random_state": "seed",
-    "covariance_type": "covariance",
-    "distance_threshold": "distance",
-}
 NO_LABELS = np.zeros(0, np.int32)
 _INPUT = """\
-Takes NumPy arrays, pandas DataFrames, Dask arrays and Dask DataFrames, and does no scaling. On Dask
+Takes NumPy arrays, pandas DataFrames, Dask arrays and Dask DataFrames and, unless it has
+`predict_proba`, SciPy sparse matrices. A frame may have categories, times and embeddings. On Dask
 input, `labels_` and every other result with a value for each row are lazy and aligned with it."""
 _ATTRIBUTES = """\
 labels_ : ndarray or Dask collection of shape (n_samples,)
@@ -48,17 +40,16 @@ n_clusters_ : int
     The number of clusters, without the noise.
 cluster_centers_ : ndarray of shape (n_ids, n_features)
     The centre of each cluster, by its id. NaN for an id that a loaded model has retired.
+    With categories or times, it holds objects: the commonest value, and the time as text.
 model_ : Model
     The fitted model, for `gridpeak.suggest` and `gridpeak.query`.
 n_features_in_ : int
     The number of features.
 feature_names_in_ : ndarray of shape (n_features,)
     Their names, if the input had any."""
-# Around a call, so that its errors name the parameters of an estimator.
-as_parameters = partial(keywords_in_errors, {option: name for name, option in _OPTION_OF.items()})
 
 
-class Clusterer(ClusterMixin, BaseEstimator):
+class Clusterer(ClusterMixin, TableInput):
     """A subclass's docstring gets `{input}`, its `{options}` and the shared `{attributes}`."""
 
     _algorithms: ClassVar[tuple[str, ...]]  # the first is the default
@@ -66,16 +57,14 @@ class Clusterer(ClusterMixin, BaseEstimator):
     n_clusters_: int
     cluster_centers_: np.ndarray
     model_: Model
-    n_features_in_: int
-    feature_names_in_: np.ndarray
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if "{options}" in (text := cleandoc(cls.__doc__ or "")):
             options = (
-                entry(option, name, parameter.default)
+                PREPARATION.get(name) or entry(option, name, parameter.default)
                 for name, parameter in signature(cls).parameters.items()
-                if (option := _option_of(name)) in DECLARED and f"\n{name} :" not in text
+                if (option := option_of(name)) in DECLARED and f"\n{name} :" not in text
             )
             filled = {"input": _INPUT, "options": "\n".join(options), "attributes": _ATTRIBUTES}
             cls.__doc__ = re.sub(
@@ -149,68 +138,47 @@ class Clusterer(ClusterMixin, BaseEstimator):
             raise InputError(f"that is a {model.algorithm} model, which {cls.__name__} cannot use")
         estimator, reader = cls(), model.reader
         stored = dict(model.parameters, variant=model.algorithm.partition("-")[2] or "default")
+        usual = "none" if reader.is_numeric and "transform" not in stored else "auto"
+        scale = stored.get("scale", "auto")
+        stored["scale"] = None if scale == usual else scale
         for name in estimator.get_params():
-            if (option := _option_of(name)) in stored:
+            if (option := option_of(name)) in stored:
                 setattr(estimator, name, stored[option])
-        if "metric" in estimator.get_params():
+        if "metric" in estimator.get_params() and reader.transform.is_linear:
             estimator.set_params(metric=reader.transform.metric)
-        estimator.n_features_in_ = len(reader.names)
-        if not any(reader.widths) and reader.names != _default_names(len(reader.names)):
-            estimator.feature_names_in_ = np.array(reader.names, object)
+        estimator._expect(reader)
         estimator._adopt(model)
         return estimator
 
     def _fit(self, X: Any, sample_weight: Any, pairs: Pairs | None = None) -> Self:
-        options = self._options()
-        rows = self._rows(X, fitting=True)
-        named = self._reader(rows, options)
+        rows, named, options = self._fitting(X)
         source = rows.source(sample_weight, positions=pairs is not None)
-        reader = array_reader(named, sample_weight is not None)
+        reader = array_reader(named, rows, sample_weight is not None)
         if pairs is None:
             reader = replace(reader, id=None)
         with rows.scratch() as scratch:
             workspace = Workspace(scratch, caches_keys=True)
             model, finder = fit_model(source, reader, options, rows.runner, workspace, pairs)
-            self._adopt(model.read_by(named))
+            self._adopt(model.read_by(table_reader(model.reader)))
             self._label_fitted_rows(rows, sample_weight, finder)
         return self
 
     def _label_fitted_rows(self, rows: Rows, sample_weight: Any, finder: Finder) -> None:
         self.labels_ = self._labels(rows, finder)
 
+    @property
+    def _fitted_reader(self) -> Reader:
+        return self.model_.reader
+
     def _options(self, **overrides: Any) -> Options:
-        given: dict[str, Any] = {"algorithm": self._algorithms[0], "scale": "none"}
-        for name, value in self.get_params(deep=False).items():
-            if (option := _option_of(name)) in DECLARED and value is not None:
-                given[option] = value
-        if given.get("metric") == "geo":
-            given |= {"metric": None, "geo": "latitude,longitude"}
-        if isinstance(given.get("seed"), np.random.RandomState):
-            given["seed"] = check_random_state(given["seed"]).randint(2**31 - 1)
-        return Options.parse("fit", given | overrides)
-
-    def _rows(self, X: Any, *, fitting: bool = False) -> Rows:
-        if not fitting:
-            check_is_fitted(self)
-        if not dask.is_dask_collection(X):
-            return MemoryRows(validate_data(self, X, dtype=FLOATS, reset=fitting))
-        rows = DaskRows(X)
-        if X.ndim != 2:
-            raise InputError("X must have two dimensions, rows and features; reshape your data")
-        empty = X._meta if rows.is_frame else np.zeros((0, X.shape[1]), X.dtype)
-        validate_data(self, empty, dtype=FLOATS, reset=fitting, ensure_min_samples=0)
-        return rows
-
-    def _reader(self, rows: Rows, options: Options) -> Reader:
-        """The reader of a table with this input's columns: the one that the model keeps."""
-        names = list(getattr(self, "feature_names_in_", _default_names(self.n_features_in_)))
-        narrow = all(dtype == np.float32 for dtype in rows.dtypes)
-        return reader_of(names, [0] * len(names), narrow, options)
+        return super()._options(**{"algorithm": self._algorithms[0]} | overrides)
 
     def _adopt(self, model: Model) -> None:
         self.model_ = model
         self.n_clusters_ = len(model.ids)
-        self.cluster_centers_ = model.reader.transform.restore(self._by_id(model.centres))
+        self.cluster_centers_ = spelled(
+            model.reader, model.reader.transform.restore(self._by_id(model.centres))
+        )
 
     def _by_id(self, values: np.ndarray, retired: float = np.nan) -> np.ndarray:
         """Values in the order of the clustering's clusters, indexed by their ids instead."""
@@ -220,21 +188,20 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return ValueFinder.of(self.model_)
 
     def _labels(self, rows: Rows, finder: Finder | None = None) -> Any:
-        labeller = Labeller(self.model_, finder or self._finder(), array_reader(self.model_.reader))
+        labeller = Labeller(
+            self.model_, finder or self._finder(), array_reader(self.model_.reader, rows)
+        )
         return rows.map(
             partial(_labels_of_part, labeller), NO_LABELS, positions=bool(self.model_.pins)
         )
 
     def _extra(self, rows: Rows, name: str, like: np.ndarray) -> Any:
         """One of the `--add` columns for each row; `like` is an empty result."""
-        labeller = Labeller(self.model_, self._finder(), array_reader(self.model_.reader), [name])
+        labeller = Labeller(
+            self.model_, self._finder(), array_reader(self.model_.reader, rows), [name]
+        )
         work = partial(_extra_of_part, labeller, name, like.dtype)
         return rows.map(work, like, positions=bool(self.model_.pins))
-
-    def _per_row(self, rows: Rows, function: Callable, like: np.ndarray) -> Any:
-        """`function` of the rows' points."""
-        work = partial(_function_of_part, array_reader(self.model_.reader), function)
-        return rows.map(work, like, positions=False)
 
 
 def by_id(ids: np.ndarray, values: np.ndarray, retired: float) -> np.ndarray:
@@ -245,34 +212,11 @@ def by_id(ids: np.ndarray, values: np.ndarray, retired: float) -> np.ndarray:
 
 
 def _labels_of_part(labeller: Labeller, number: int, part: Part) -> np.ndarray:
-    return _joined(part, [one.labels for one in labeller.batches(number, part)])
+    return joined(part, [one.labels for one in labeller.batches(number, part)])
 
 
 def _extra_of_part(
     labeller: Labeller, name: str, dtype: np.dtype, number: int, part: Part
 ) -> np.ndarray:
     blocks = [one.extras[name] for one in labeller.batches(number, part)]
-    return _joined(part, blocks).astype(dtype, copy=False)
-
-
-def _function_of_part(reader: Reader, function: Callable, number: int, part: Part) -> np.ndarray:
-    return _joined(part, [function(batch.points) for batch in reader.batches(part)])
-
-
-def _joined(part: Any, blocks: list[np.ndarray]) -> np.ndarray:
-    values = np.concatenate(blocks)
-    check_all_placed(len(values), len(getattr(part, "rows", values)))
-    return values
-
-
-def check_all_placed(n_placed: int, n_rows: int) -> None:
-    if n_placed != n_rows:
-        raise InputError("X has a row of zeros, which has no direction for the cosine; drop it")
-
-
-def _option_of(parameter: str) -> str:
-    return _OPTION_OF.get(parameter, parameter)
-
-
-def _default_names(n_features: int) -> list[str]:
-    return [f"x{j}" for j in range(n_features)]
+    return joined(part, blocks).astype(dtype, copy=False)

@@ -17,8 +17,9 @@ from gridpeak.steps.labeller import Finder
 from gridpeak_algorithms.features.transform import Transform
 from gridpeak_algorithms.spatial.lloyd import assign
 
-from .base import Clusterer, by_id, check_all_placed
-from .rows import DaskRows, Rows, array_reader
+from .base import Clusterer, by_id
+from .parts import array_reader, check_all_placed
+from .rows import DaskRows, Rows
 
 _NO_VALUES = np.zeros(0)
 _Assigned = tuple[list[np.ndarray], float]  # labels block by block, and the inertia
@@ -58,6 +59,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         passes: int = 1,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -65,6 +69,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.passes = passes
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
     def distance(self, X: Any) -> Any:
@@ -129,10 +136,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         else:
             labels, self.inertia_ = self._assign(rows, sample_weight, keep_labels=True)
             self.labels_ = to_cluster_ids(self.model_.ids, np.concatenate(labels))
-            check_all_placed(len(self.labels_), len(rows.values))
+            check_all_placed(len(self.labels_), len(rows))
 
     def _assign(self, rows: Rows, weights: Any, *, keep_labels: bool) -> _Assigned:
-        reader = array_reader(self.model_.reader, weights is not None)
+        reader = array_reader(self.model_.reader, rows, weights is not None)
         work = partial(_assign_part, reader, self.model_.centres, keep_labels)
         return rows.runner.fold("label", work, rows.source(weights).parts, _merge)
 
@@ -160,6 +167,8 @@ def _merge(parts: Sequence[_Assigned]) -> _Assigned:
 
 
 class _Soft(Clusterer):
+    _takes_sparse = False  # as scikit-learn's own mixture does not
+
     def predict_proba(self, X: Any) -> Any:
         """Give each row's share in every cluster.
 
@@ -218,12 +227,18 @@ class GaussianMixture(_Soft):
         n_components: int | None = None,
         covariance_type: str = "full",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_components = n_components
         self.covariance_type = covariance_type
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
     def score_samples(self, X: Any) -> Any:
@@ -309,10 +324,16 @@ class FuzzyCMeans(_Soft):
         fuzzifier: float | None = None,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.fuzzifier = fuzzifier
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state

@@ -23,8 +23,9 @@ from gridpeak.storage.location import Location
 from gridpeak.storage.manifest import CORES
 from gridpeak_algorithms.errors import InputError
 
-from .base import Clusterer, check_all_placed
-from .rows import DaskRows, array_reader
+from .base import Clusterer
+from .parts import array_reader, check_all_placed, table_reader
+from .rows import DaskRows
 
 
 class DBSCAN(Clusterer):
@@ -68,12 +69,18 @@ class DBSCAN(Clusterer):
         min_samples: float | None = None,
         metric: str = "euclidean",
         workdir: str | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
         self.metric = metric
         self.workdir = workdir
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
     def save(self, path: str | PathLike[str], *, state: bool = True) -> None:
@@ -113,21 +120,21 @@ class DBSCAN(Clusterer):
     def _fit(self, X: Any, sample_weight: Any, pairs: Pairs | None = None) -> Self:
         from gridpeak.dbscan import fit_model
 
-        options, rows = self._options(), self._rows(X, fitting=True)
-        named, lazy = self._reader(rows, options), isinstance(rows, DaskRows)
-        reader = replace(array_reader(named, sample_weight is not None), id=None)
+        rows, named, options = self._fitting(X)
+        lazy = isinstance(rows, DaskRows)
+        reader = replace(array_reader(named, rows, sample_weight is not None), id=None)
         home = self.workdir or (tempfile.gettempdir() if lazy else "memory://")
         self._cores, scratch = _Folder.new(home, temporary=not self.workdir), _Folder.new(home)
         workspace = Workspace(scratch.location, self._cores.location)
         source = rows.source(sample_weight)
         model, finder = fit_model(source, reader, options, rows.runner, workspace)
-        self._adopt(model.read_by(named))
+        self._adopt(model.read_by(table_reader(model.reader)))
         if lazy:
             self.labels_ = self._labels(rows)
             return self
         work = partial(_labels_and_cores, Labeller(model, finder, add=["core"]))
         self.labels_, core = rows.runner.fold("label", work, source.parts, np.hstack)
-        check_all_placed(len(core), len(rows.values))
+        check_all_placed(len(core), rows.values.shape[0])
         self.core_sample_indices_ = np.flatnonzero(core)
         return self
 

@@ -63,6 +63,9 @@ class GSDPC(_Peaks):
         divisions: int | None = None,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -75,6 +78,9 @@ class GSDPC(_Peaks):
         self.divisions = divisions
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
     def fit(
@@ -194,6 +200,9 @@ class DPC(_Peaks):
         halo: bool = False,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -202,6 +211,9 @@ class DPC(_Peaks):
         self.halo = halo
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
 
@@ -233,11 +245,17 @@ class DensityGravity(Clusterer):
         *,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
 
@@ -269,11 +287,17 @@ class STING(Clusterer):
         *,
         min_cluster_size: int | None = None,
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.density = density
         self.min_cluster_size = min_cluster_size
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
 

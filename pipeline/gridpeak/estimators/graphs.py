@@ -36,12 +36,18 @@ class SpectralClustering(Clusterer):
         n_neighbors: int | None = None,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
 
@@ -77,6 +83,9 @@ class AgglomerativeClustering(Clusterer):
         distance_threshold: float | None = None,
         metric: str = "euclidean",
         max_cells: int | None = None,
+        scale: str | None = None,
+        transforms: Any = None,
+        missing: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -84,6 +93,9 @@ class AgglomerativeClustering(Clusterer):
         self.distance_threshold = distance_threshold
         self.metric = metric
         self.max_cells = max_cells
+        self.scale = scale
+        self.transforms = transforms
+        self.missing = missing
         self.random_state = random_state
 
     @property

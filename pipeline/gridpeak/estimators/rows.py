@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -12,53 +13,28 @@ import pyarrow as pa
 from sklearn.utils import check_array
 
 from gridpeak.execution.runner import Runner, ThreadRunner
-from gridpeak.rows.reader import Reader
-from gridpeak.rows.source import Block, Part, Source, block_rows, part_rows
+from gridpeak.rows.source import Part, Source, part_rows
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
 
-POINTS, WEIGHT, POSITION = "points", "weight", "position"
-FLOATS = [np.float64, np.float32]
+from .parts import ArrayPart, checks, to_table
 
 RowFunction = Callable[[int, Part], np.ndarray]  # of a part's number and the part
 
 
-class ArrayPart:
-    """(n, d) rows as a table with one list column, their weights, and their positions."""
-
-    def __init__(self, rows: Any, weights: Any = None, first: int = 0) -> None:
-        self.rows, self.weights, self.first = rows, weights, first
-
-    def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
-        n, d = self.rows.shape
-        weights = None if self.weights is None else np.asarray(self.weights, np.float64)
-        if weights is not None and weights.shape != (n,):
-            raise InputError("sample_weight must have one value for each row, partitioned like X")
-        step = block_rows(8 * d)
-        for start in range(0, n, step):
-            rows = slice(start, min(start + step, n))
-            arrays = {}
-            for name in columns:
-                if name == POINTS:
-                    arrays[name] = pa.FixedSizeListArray.from_arrays(self.rows[rows].ravel(), d)
-                elif name == WEIGHT and weights is not None:
-                    arrays[name] = weights[rows]
-                else:
-                    arrays[name] = self.first + np.arange(rows.start, rows.stop)
-            yield Block(pa.record_batch(arrays))
-
-
-def array_reader(like: Reader, weighted: bool = False) -> Reader:
-    """A reader of `ArrayPart`s that gives the same points as `like` does from its columns."""
-    width, weight = len(like.names), WEIGHT if weighted else None
-    return replace(like, features=(POINTS,), widths=(width,), weight=weight, id=POSITION)
-
-
 @dataclass(frozen=True)
 class MemoryRows:
-    """A validated array. Large ones are cut into parts, which threads work on."""
+    """A validated array or a table. Large ones are cut into parts, which threads work on."""
 
-    values: np.ndarray
+    values: Any
+    by_column: bool = False  # whether `values` is an Arrow table
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def first(self) -> Source:
+        """The table's columns, for a look at their kinds."""
+        return Source([ArrayPart(self.values)], self.values.schema)
 
     @property
     def dtypes(self) -> list[Any]:
@@ -78,7 +54,7 @@ class MemoryRows:
             folder.remove()
 
     def source(self, weights: Any = None, *, positions: bool = False) -> Source:
-        n = len(self.values)
+        n = len(self)
         if weights is not None:
             weights = np.full(n, weights) if np.isscalar(weights) else weights
             weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
@@ -96,8 +72,8 @@ class MemoryRows:
 
     @property
     def _slices(self) -> list[slice]:
-        n = len(self.values)
-        step = part_rows(n, 4 * self.values.size)
+        n, d = self.values.shape
+        step = part_rows(n, 4 * n * d)
         return [slice(start, start + step) for start in range(0, n, step)]
 
 
@@ -106,6 +82,19 @@ class DaskRows:
     """A Dask array or DataFrame. Its chunks are the parts, and it runs where Dask is set to."""
 
     values: Any
+    names: Sequence[str] = ()  # those of its columns, if it is read column by column
+    allow_nan: bool = False
+
+    @property
+    def by_column(self) -> bool:
+        return bool(self.names)
+
+    def first(self) -> Source:
+        """The first chunk that has rows, for a look at the kinds of its columns."""
+        chunks = (chunk.compute() for chunk in _chunks(self._whole_rows))
+        if (chunk := next((one for one in chunks if one.shape[0]), None)) is None:
+            raise InputError("X has no rows")
+        return MemoryRows(to_table(chunk, self.names), by_column=True).first()
 
     @property
     def is_frame(self) -> bool:
@@ -128,7 +117,7 @@ class DaskRows:
         chunks = _chunks(self._whole_rows)
         firsts = self._firsts(positions)
         shares = [None] * len(chunks) if weights is None else self._aligned(weights)
-        make = dask.delayed(_part_of)
+        make = dask.delayed(self._part_of)
         return Source(
             [make(*one) for one in zip(chunks, shares, firsts, strict=False)], pa.schema([])
         )
@@ -139,7 +128,7 @@ class DaskRows:
         `like` is an empty result. One value for each row of a DataFrame makes a Series.
         """
         firsts = self._firsts(positions and not self.is_frame)
-        shared = dask.delayed(_Mapper(function, like, firsts), traverse=False)
+        shared = dask.delayed(_Mapper(function, like, firsts, self._part_of), traverse=False)
         rows = self._whole_rows
         if self.is_frame:
             # Dask may yet fuse the partitions, so their numbers say nothing of a row's position.
@@ -150,6 +139,10 @@ class DaskRows:
             return rows.map_partitions(_map_frame, shared, *counted, meta=meta)
         shape = {"drop_axis": 1} if like.ndim == 1 else {"chunks": (rows.chunks[0], like.shape[1:])}
         return rows.map_blocks(_map_block, shared, meta=like, dtype=like.dtype, **shape)
+
+    @property
+    def _part_of(self) -> Callable[..., ArrayPart]:
+        return partial(_part_of, tuple(self.names), self.allow_nan)
 
     @property
     def _whole_rows(self) -> Any:
@@ -181,11 +174,13 @@ Rows = MemoryRows | DaskRows
 
 
 class _Mapper:
-    def __init__(self, function: RowFunction, like: np.ndarray, firsts: list[int]) -> None:
-        self.function, self.like, self.firsts = function, like, firsts
+    def __init__(
+        self, function: RowFunction, like: np.ndarray, firsts: list[int], part_of: Callable
+    ) -> None:
+        self.function, self.like, self.firsts, self.part_of = function, like, firsts, part_of
 
     def apply(self, chunk: Any, first: int) -> np.ndarray:
-        return self.function(0, _part_of(chunk, None, first)) if len(chunk) else self.like
+        return self.function(0, self.part_of(chunk, None, first)) if chunk.shape[0] else self.like
 
 
 def _chunks(collection: Any) -> list[Any]:
@@ -201,8 +196,12 @@ def _lengths(collection: Any) -> list[int]:
     return list(dask.compute(*map(dask.delayed(len), _chunks(collection))))
 
 
-def _part_of(chunk: Any, weights: Any, first: int) -> ArrayPart:
-    return ArrayPart(check_array(chunk, dtype=FLOATS, ensure_min_samples=0), weights, first)
+def _part_of(
+    names: Sequence[str], allow_nan: bool, chunk: Any, weights: Any, first: int
+) -> ArrayPart:
+    if names:
+        return ArrayPart(to_table(chunk, names), weights, first)
+    return ArrayPart(check_array(chunk, ensure_min_samples=0, **checks(allow_nan)), weights, first)
 
 
 def _map_block(block: np.ndarray, mapper: _Mapper, block_id: tuple[int, ...] = (0,)) -> np.ndarray:

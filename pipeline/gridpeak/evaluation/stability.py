@@ -47,6 +47,7 @@ def pc_charts(
     reader = models[ks[0]].reader
     points, weights = rows.points[:EXACT_ROWS], rows.weights[:EXACT_ROWS]
     owners = np.repeat(reader.features, np.maximum(reader.widths, 1))
+    owners = owners[reader.transform.sources(len(owners))] if sets else owners
     algorithm = CHARTED if METHODS[options.algorithm].nested else options.algorithm
     sweep = partial(METHODS[algorithm].sweep, seed=options.seed)
     if algorithm == options.algorithm:

@@ -7,16 +7,16 @@ import numpy as np
 
 from gridpeak import __version__
 from gridpeak.model.model import Model
+from gridpeak.rows.reader import Reader
 from gridpeak.steps.label import Labelled
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
-from gridpeak_algorithms.features.transform import Transform
 
+from .profiles import profiles, treatments
 from .scores import Evidence, clusters_of, truth_scores
 
 FORMAT_VERSION = 1
 LISTED_CLUSTERS = 1000
-_DETAILED_VALUES = 50_000  # clusters x features for which `std`, `min` and `max` are listed
 _SCORED_ROWS = 5  # fewer say nothing about one cluster's silhouette
 
 
@@ -30,12 +30,15 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
     with np.errstate(over="ignore", invalid="ignore"):
         evidence = Evidence.of(model, labelled)
         scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
-        clusters = _describe(found.take(listed), reader.transform, evidence)
+        clusters = _describe(found.take(listed), reader, evidence)
+    gaps = {name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n}
+    scaling = reader.transform.scaling() if reader.transform.is_linear else None
     return {
         "format_version": FORMAT_VERSION,
         "gridpeak_version": __version__,
         "algorithm": model.algorithm,
         "features": list(reader.features),
+        "left_out": dict(reader.left_out),
         "metric": reader.transform.metric,
         "estimated": labelled is None,
         "n_rows": int(counts.n_rows),
@@ -44,13 +47,13 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         "n_clusters": len(model.ids),
         "n_cells": len(model.clustering.labels),
         "smallest_visible_cluster": facts.smallest_visible,
-        "invalid_by_feature": {
-            name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n
-        },
+        "invalid_by_feature": {} if reader.impute else gaps,
+        "imputed_by_feature": gaps if reader.impute else {},
         "scores": plain(scores),
         "parameters": plain(model.parameters | facts.chosen),
         "chosen": list(facts.chosen),
-        "scaling": plain(reader.transform.scaling()) or None,
+        "scaling": plain(scaling) or None,
+        "transform": plain(treatments(reader)),
         "constraints": facts.constraints,
         "notes": list(model.clustering.notes),
         "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
@@ -60,7 +63,8 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
 def plain(value: Any) -> Any:
     """A value in JSON's types, with null for a number that is not finite."""
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+        is_plain = value.dtype != object and np.isfinite(value).all()
+        return value.tolist() if is_plain else plain(value.tolist())
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -68,22 +72,14 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _describe(clusters: Cells, transform: Transform, evidence: Evidence) -> list[dict[str, Any]]:
-    centres = transform.project(clusters.mean)
-    deviation = np.sqrt(clusters.variance) / transform.stretch(centres.shape[1])
-    squares = (deviation**2 + (clusters.mean - centres) ** 2).sum(axis=1)
+def _describe(clusters: Cells, reader: Reader, evidence: Evidence) -> list[dict[str, Any]]:
     columns = {
         "id": clusters.key,
         "size": clusters.count,
         "weight": clusters.weight,
-        "radius": transform.from_straight(np.sqrt(squares)),
         "silhouette": _silhouettes(clusters.key, evidence),
-        "centre": transform.restore(centres),
+        **profiles(clusters, reader),
     }
-    if not transform.is_geographic:
-        n = max(_DETAILED_VALUES // clusters.mean.shape[1], 1)
-        low, high = transform.restore(clusters.low[:n]), transform.restore(clusters.high[:n])
-        columns |= {"std": deviation[:n], "min": low, "max": high}
     lists = {name: plain(column) for name, column in columns.items()}
     return [
         {name: values[at] for name, values in lists.items() if at < len(values)}

@@ -132,7 +132,7 @@ class Model:
 
     def labels_of(self, points: np.ndarray) -> np.ndarray:
         """(n,) cluster ids of (n, d) transformed points, constraints aside."""
-        points = column_major(np.asarray(points, self.reader.dtype))
+        points = column_major(np.asarray(points, self.reader.point_dtype))
         return to_cluster_ids(self.ids, place(self.clustering, self.index, points)[0])
 
     def read_by(self, reader: Reader) -> Self:

@@ -18,6 +18,8 @@ from gridpeak.rows.reader import Reader
 from gridpeak.storage.counted import Receipt
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Clustering, Constraints
+from gridpeak_algorithms.features.impute import Imputer
+from gridpeak_algorithms.features.table import TableTransform
 from gridpeak_algorithms.features.transform import Transform
 from gridpeak_algorithms.grid.bottom_k import Sample
 from gridpeak_algorithms.grid.cell_index import CellIndex
@@ -34,6 +36,8 @@ _CELLS = ("key", "count", "weight", "mean", "variance", "low", "high")
 _INDEX = ("key", "mean", "spread", "low", "high")
 _CLUSTERING = ("labels", "marks_noise", "strength", "pinned", "details", "chosen", "notes")
 _SAMPLE = ("hashes", "points", "weight", "count", "ids", "complete")
+_COLUMNS = ("features", "widths", "dtype", "weight", "id", "kinds", "impute", "left_out")
+_IMPUTER = ("shares", "means", "deviations", "bounds")
 _CONSTRAINTS = ("names", "points", "cell", "must", "cannot")
 # Where a record may be of several kinds: each tag's class and keys. No other class is ever made.
 _TAGGED = {
@@ -45,6 +49,13 @@ _TAGGED = {
     "nearest_centre": ("kmeans.minibatch:Centres", ("centres",)),
     "fuzzy_centres": ("fcm:FuzzyCentres", ("centres", "fuzzifier")),
     "mixture": ("gmm:Mixture", ("weights", "centres", "covariances")),
+    "linear": ("features.encoders:Linear", ("width",)),
+    "log": ("features.encoders:Log", ("knee",)),
+    "rank": ("features.encoders:Rank", ("knots", "ranks")),
+    "cyclic": ("features.encoders:Cyclic", ("period",)),
+    "category": ("features.encoders:Category", ("codes", "names")),
+    "direction": ("features.encoders:Direction", ("width",)),
+    "place": ("features.encoders:Place", ()),
 }
 
 
@@ -53,8 +64,8 @@ def model_record(model: Model) -> Record:
     reader, index = model.reader, None if model.method.exact else model.index
     return {
         **_keys(model, "algorithm", "parameters", "ids", "next_id", "inherits_ids"),
-        "columns": _keys(reader, "features", "widths", "dtype", "weight", "id"),
-        "transform": {"metric": reader.transform.metric, "scaling": reader.transform.scaling()},
+        "columns": _keys(reader, *_COLUMNS),
+        "transform": _transform_record(reader.transform),
         "clustering": _keys(model.clustering, *_CLUSTERING),
         "rule": model.clustering.rule and _tagged(model.clustering.rule),
         "clusters": _keys(model.clusters, "key", "count", "weight", "mean", "variance"),
@@ -86,10 +97,7 @@ def state_record(model: Model) -> Record:
 def model_from(record: Record, private: Record | None) -> Model:
     """With the record of its state, what follows from that state is made anew."""
     algorithm, parameters, ids = (record[key] for key in ("algorithm", "parameters", "ids"))
-    transform = replace(
-        Transform.of(record["transform"]["metric"]), **record["transform"]["scaling"]
-    )
-    reader = Reader(**record["columns"], transform=transform)
+    reader = Reader(**record["columns"], transform=_transform_from(record["transform"]))
     clustering = Clustering(
         **record["clustering"], rule=record["rule"] and _untagged(record["rule"])
     )
@@ -131,6 +139,23 @@ def _state_from(record: Record, reader: Reader) -> State:
         constraints=record["constraints"] and Constraints(**record["constraints"]),
         files={name: Receipt(**one) for name, one in record["files"].items()},
     )
+
+
+def _transform_record(transform: Transform) -> Record:
+    record = {"metric": transform.metric, "scaling": transform.scaling()}
+    if isinstance(transform, TableTransform):
+        encoders = {str(at): _tagged(one) for at, one in enumerate(transform.encoders)}
+        record |= {"encoders": encoders, "dtype": transform.dtype}
+    return record | {"imputer": transform.imputer and _keys(transform.imputer, *_IMPUTER)}
+
+
+def _transform_from(record: Record) -> Transform:
+    """`encoders` and `imputer` may be absent."""
+    fitted = record["scaling"] | {"imputer": record.get("imputer") and Imputer(**record["imputer"])}
+    if "encoders" not in record:
+        return replace(Transform.of(record["metric"]), **fitted)
+    encoders = tuple(map(_untagged, record["encoders"].values()))
+    return TableTransform(**fitted, encoders=encoders, dtype=record["dtype"])
 
 
 def _grid_record(grid: Grid) -> Record:

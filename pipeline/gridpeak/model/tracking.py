@@ -91,7 +91,7 @@ def _shares(own: Model, other: Model) -> Shares:
     A cell far from all the other's rows lies in none, whatever its nearest centre is.
     """
     cells, ours = own.state.cells, own.cell_labels
-    points = column_major(np.asarray(cells.mean, other.reader.dtype))
+    points = column_major(np.asarray(cells.mean, other.reader.point_dtype))
     theirs = other.labels_of(points)
     theirs[other.state.index.locate(points)[1]] = NOISE
     pairs, which = np.unique(np.column_stack([ours, theirs]), axis=0, return_inverse=True)

@@ -11,16 +11,18 @@ import click
 from click import Choice, FloatRange, IntRange
 
 from gridpeak.methods import COMPARED, DEFAULT, METHODS
-from gridpeak_algorithms.choices import Covariance, Kernel, Linkage, Metric, Projection
+from gridpeak_algorithms.choices import Covariance, Kernel, Linkage, Metric, Missing, Projection
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.features.rules import Rule
 
 from .keywords import DecimalMark, LogFormat, Quoting, Scale
-from .kinds import Amount, Encoding, Many, MethodName, Table, convert
+from .kinds import Amount, Encoding, Many, MethodName, Rules, Table, convert
 
 MAX_CELLS = 1_048_576
 MAX_CLUSTERS = 10_000
 LENGTHS = ("eps", "cutoff", "distance")  # options that are distances between rows
-TRANSFORM_OPTIONS = ("features", "geo", "metric", "scale")  # They say how a row becomes a point.
+# These say how a row becomes a point.
+TRANSFORM_OPTIONS = ("features", "exclude", "geo", "metric", "scale", "transform", "missing")
 
 # Which groups of options each command takes.
 SCOPES = {
@@ -56,7 +58,10 @@ CLUSTERS = IntRange(1, MAX_CLUSTERS)
 @dataclass(frozen=True)
 class Options:
     features: tuple[str, ...] | None = option(
-        "cells", NAMES, "Columns to cluster; one may be an embedding. Default: the numeric ones.")
+        "cells", NAMES,
+        "Columns to cluster: numbers, categories, times, embeddings. Default: the measurements.")
+    exclude: tuple[str, ...] | None = option(
+        "cells", NAMES, "Columns to leave out of the default features.")
     algorithm: str = option("choice", MethodName("run"), "The clustering algorithm.", DEFAULT)
     k: int | None = option("algorithm", CLUSTERS, "Number of clusters. Default: chosen.")
     ks: tuple[int, ...] = option(
@@ -68,8 +73,15 @@ class Options:
 
     scale: str = option(
         "cells", one_of(Scale),
-        "Scaling. auto rescales columns in plainly different units, unless a distance such as "
-        "--eps is given; always does so even then.", "auto")
+        "Scaling. auto rescales numbers in different units and compresses heavy tails, unless a "
+        "distance such as --eps is given; always does so even then.", "auto")
+    transform: tuple[str, ...] | None = option(
+        "cells", Rules(),
+        "How to prepare single columns: none, standard, robust, minmax, log, rank, category or "
+        "cyclic:PERIOD, and *WEIGHT to weigh one.")
+    missing: str = option(
+        "cells", one_of(Missing), "Give a row with a missing number no label, or fill it in.",
+        "skip")
     metric: str = option(
         "cells", one_of(Metric), "How rows are compared.", "euclidean")
     geo: tuple[str, ...] | None = option(
@@ -175,6 +187,15 @@ class Options:
         given = [name for name in self.given if DECLARED[name].metadata["scope"] in scopes]
         return self.changed(*scopes) | {name: getattr(self, name) for name in sorted(given)}
 
+    def rules(self) -> dict[str, Rule]:
+        """What --transform asks for each column that it names."""
+        terms = (term.rpartition("=") for term in self.transform or ())
+        return {name: Rule.parse(rule) for name, _, rule in terms}
+
+    def named_columns(self) -> list[str]:
+        """The columns that the options on features name."""
+        return [*(self.geo or ()), *(self.features or ()), *(self.exclude or ()), *self.rules()]
+
     def stored(self) -> dict[str, Any]:
         """What a model keeps as its parameters. A constraints file's URL may be secret."""
         kept = self.changed("cells", "algorithm", "recut") | {"seed": self.seed}
@@ -187,6 +208,8 @@ class Options:
         kept = {name: parameters.get(name, DECLARED[name].default) for name in TRANSFORM_OPTIONS}
         kept["features"] = features
         for name, value in self.named("cells").items():
+            if name == "features":  # The model lists those of --geo first.
+                value = tuple(dict.fromkeys([*(kept["geo"] or ()), *value]))
             if value != kept.get(name, value) and {value, kept[name]} != {"auto", "always"}:
                 raise InputError(f"--previous keeps its own {flag(name)}; leave that option out")
         return replace(self, **kept)
@@ -217,9 +240,12 @@ class Options:
             raise InputError("--constraints names rows by their id; add --id COLUMN")
         if self.geo is not None and len(self.geo) != 2:
             raise InputError("--geo takes two columns, as in --geo latitude,longitude")
-        if self.geo and (self.metric != "euclidean" or self.features not in (None, self.geo)):
-            raise InputError("--geo sets the features and the metric; leave those options out")
-        if (self.geo or self.metric == "cosine") and self.scale not in ("auto", "always", "none"):
+        if self.features and self.exclude:
+            raise InputError("--exclude is for the default features; drop it or --features")
+        is_sphere = self.geo and set(self.features or ()) <= set(self.geo)
+        if is_sphere and self.metric != "euclidean":
+            raise InputError("--geo sets the metric; leave --metric out")
+        if (is_sphere or self.metric == "cosine") and self.scale not in ("auto", "always", "none"):
             raise InputError("--geo and --metric cosine cannot be scaled; leave --scale out")
         if self.scheduler and (self.cluster_config or self.workers):
             raise InputError("--scheduler brings its workers; drop --workers and --cluster-config")

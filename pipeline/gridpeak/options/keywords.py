@@ -7,7 +7,15 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
-from gridpeak_algorithms.choices import Covariance, Kernel, Linkage, Metric, Projection, Scaling
+from gridpeak_algorithms.choices import (
+    Covariance,
+    Kernel,
+    Linkage,
+    Metric,
+    Missing,
+    Projection,
+    Scaling,
+)
 
 Path = str | PathLike[str]
 Names = str | Iterable[str]  # "a,b" or ["a", "b"]
@@ -46,7 +54,10 @@ class _Read(TypedDict, total=False):
 
 class _Cells(TypedDict, total=False):
     features: Names | None
+    exclude: Names | None
     scale: Scale
+    transform: Names | Mapping[str, str] | None
+    missing: Missing
     metric: Metric
     geo: Names | None
     sample: float | None

@@ -4,13 +4,15 @@ import codecs
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 from click import FloatRange, IntRange
 
 from gridpeak.methods import METHODS
+from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.features.rules import Rule
 
 
 class MethodName(click.Choice):
@@ -39,6 +41,30 @@ class Many(click.ParamType):
         elif not isinstance(value, Iterable):
             value = [value]
         return tuple(convert(self.item, item) for item in value)
+
+
+class Rules(Many):
+    """`column=rule` terms: text with `;` between them, a sequence of them, or a mapping."""
+
+    def __init__(self) -> None:
+        super().__init__(click.STRING, "a=log;b=cyclic:24", ";")
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str, ...]:
+        if isinstance(value, Mapping):
+            value = [f"{name}={rule}" for name, rule in value.items()]
+        terms: dict[str, str] = {}
+        for term in super().convert(value, param, ctx):
+            name, _, rule = (part.strip() for part in term.rpartition("="))
+            if not name:
+                self.fail(f"{term!r} names no column; write it as spend=log")
+            if name in terms:
+                self.fail(f"{name!r} is named twice; give it one transform")
+            try:
+                Rule.parse(rule)
+            except InputError as error:
+                self.fail(str(error))
+            terms[name] = f"{name}={rule}"
+        return tuple(terms.values())
 
 
 class Table(click.ParamType):

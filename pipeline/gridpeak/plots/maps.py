@@ -7,6 +7,7 @@ import numpy as np
 from gridpeak.model.model import Model
 from gridpeak.model.state import State
 from gridpeak.rows.reader import Reader
+from gridpeak.rows.spelling import axis_names, speller_of
 from gridpeak_algorithms.choices import Projection, check_choice
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.features.projection import in_view, principal_plane, tsne_plane
@@ -37,7 +38,8 @@ class Scene(NamedTuple):
     def of(cls, model: Model, projection: str = "pca") -> Self:
         check_choice("projection", projection, Projection)
         reader = model.reader
-        method = {1: "histogram", 2: "features"}.get(len(reader.names), projection)
+        n_axes = len(reader.names) if reader.transform.is_linear else reader.n_dimensions
+        method = {1: "histogram", 2: "features"}.get(n_axes, projection)
         most = max(min(2**21 // reader.n_dimensions, 65_536), _TSNE_ROWS)
         points, weights = _rows(model.state, _TSNE_ROWS if method == "tsne" else most)
         shown = in_view(points) | _heavy(weights)
@@ -47,6 +49,8 @@ class Scene(NamedTuple):
         x, y = (Axis.around(name, along) for name, along in zip(names, places.T, strict=True))
         if reader.transform.is_geographic:
             x = x._replace(ticks={at: f"{at - 360 * (at > 180):.9g}" for at in x.ticks})
+        if method in ("histogram", "features"):
+            x, y = _in_own_units(x, 0, reader), _in_own_units(y, n_axes - 1, reader)
         if method == "histogram":
             y = y._replace(ticks={})
         aspect = (y.high - y.low) * units[1] / ((x.high - x.low) * units[0])
@@ -91,16 +95,36 @@ def _lay_out(
         places, shares = principal_plane(points)
         names = [f"PC {n} ({share:.0%} of the variance)" for n, share in enumerate(shares, 1)]
         return places, names, np.ones(2)
-    values = transform.restore(points.astype(np.float64))
+    values, names = points.astype(np.float64), axis_names(reader)
+    if transform.is_linear:
+        values = transform.restore(values)
     if method == "histogram":
-        return _heap(values[:, 0], weights), [*reader.names, "rows"], np.array([1, 0])
+        return _heap(values[:, 0], weights), [*names, "rows"], np.array([1, 0])
     if not transform.is_geographic:
-        return values, reader.names, transform.stretch(2)
+        return values, names, transform.stretch(2) if transform.is_linear else np.ones(2)
     latitude, longitude = values.T
     if np.ptp(longitude % 360) < np.ptp(longitude) - 90:  # The rows straddle the date line.
         longitude = longitude % 360
     east = np.cos(np.radians((latitude.min() + latitude.max()) / 2))
     return np.column_stack([longitude, latitude]), reader.names[::-1], np.array([east, 1])
+
+
+def _in_own_units(axis: Axis, at: int, reader: Reader) -> Axis:
+    """Ticks that say what a place on a curved scale, or a number of seconds, stands for."""
+    transform = reader.transform
+    if transform.is_linear and reader.is_numeric:
+        return axis
+    source = transform.sources(len(reader.names))[at]
+    rows = np.outer(list(axis.ticks), np.ones(reader.n_dimensions))
+    rows = rows if transform.is_linear else transform.restore_bounds(rows)
+    if np.isnan(rows[:, source]).any():
+        return axis._replace(ticks={})
+    if speller := speller_of(reader, source):  # Times are long, and need room.
+        words = list(map(speller, rows[:, source]))
+        words = [one[:10] for one in words] if np.ptp(rows[:, source]) > 7 * 86_400 else words
+        return axis._replace(ticks=dict(list(zip(axis.ticks, words, strict=True))[::2]))
+    words = [f"{float(f'{value:.3g}'):,.12g}" for value in rows[:, source]]
+    return axis._replace(ticks=dict(zip(axis.ticks, words, strict=True)))
 
 
 def _heap(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gridpeak.evaluation.findings import Findings
@@ -18,7 +17,6 @@ from . import details
 from .svg import figure
 
 _FEATURE_CHARTS = 12
-_NAME_LENGTH = 60
 _PAGES = Environment(
     loader=PackageLoader(__name__),
     autoescape=True,
@@ -29,7 +27,7 @@ _PAGES = Environment(
 
 
 def page(result: Findings, projection: str) -> str:
-    summary, model, names = result.summary, result.model, _names(result)
+    summary, model = result.summary, result.model
     scene, evidence = Scene.of(model, projection), Evidence.of(model)
     charts = {
         "map": cluster_map(model, scene),
@@ -51,13 +49,14 @@ def page(result: Findings, projection: str) -> str:
         ],
         tables={
             "scores": details.scores(summary),
-            "features": details.features(summary, names),
+            "features": details.features(summary, model.reader.names),
             "trials": tables.trials(summary),
             "stabilities": tables.stabilities(summary),
             "peaks": details.peaks(model),
             "movements": details.movements(summary),
             "quality": details.data_quality(summary),
-            "scaling": details.scaling(summary, names),
+            "scaling": details.transform(summary),
+            "left_out": details.left_out(summary),
             "timings": details.timings(summary),
         },
         constraints=list(details.constraints(summary)),
@@ -77,8 +76,7 @@ def card(result: Findings) -> str:
 def _opening(result: Findings, contact: Callable[[], float]) -> dict[str, Any]:
     summary, palette = result.summary, Palette(result.model)
     clusters, total = sentences.largest(summary), sentences.valid_rows(summary)
-    with np.errstate(all="ignore"):
-        traits = sentences.traits(clusters, _names(result), summary["metric"])
+    names = result.model.reader.names
     return {
         "summary": summary,
         "headline": sentences.headline(summary),
@@ -93,9 +91,9 @@ def _opening(result: Findings, contact: Callable[[], float]) -> dict[str, Any]:
                 "share": sentences.percent(one["size"] / total),
                 "radius": sentences.length(one["radius"], summary["metric"]),
                 "silhouette": tables.score("silhouette", one["silhouette"]),
-                "traits": text,
+                "traits": sentences.traits(one, names, summary["metric"]),
             }
-            for one, text in zip(clusters, traits, strict=True)
+            for one in clusters
         ],
     }
 
@@ -106,12 +104,4 @@ def _compared(result: Findings, scene: Scene) -> list[Chart]:
             model, scene, f"{model.algorithm}: {sentences.count(len(model.ids), 'cluster')}"
         )
         for model in result.compared
-    ]
-
-
-def _names(result: Findings) -> list[str]:
-    """The features' names, cut short: each may be repeated a thousand times."""
-    return [
-        name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 12]}…{name[-10:]}"
-        for name in result.model.reader.names
     ]

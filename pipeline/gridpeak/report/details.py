@@ -1,10 +1,12 @@
 """The tables that only the report has. The first row is the heading; no rows means no table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from gridpeak.model.model import Model
 from gridpeak.plots.graphs import top_peaks
-from gridpeak.text.sentences import Summary, count, largest, length, number, percent, place
+from gridpeak.rows.spelling import spelled
+from gridpeak.text.sentences import Summary, count, largest, length, number, percent, place, short
 from gridpeak.text.tables import SCORES, Table, score
 
 _MEANINGS = {
@@ -17,6 +19,7 @@ _MEANINGS = {
     "davies_bouldin": "The clusters' spread over their distance to the next. Lower is better.",
     "calinski_harabasz": "Variance between over variance within clusters. Higher is better.",
 }
+_RULES = {"linear": "it is", "log": "its logarithm", "rank": "its rank", "cyclic": "a cycle"}
 _LISTED = 20
 
 
@@ -30,19 +33,30 @@ def scores(summary: Summary) -> Table:
 
 
 def features(summary: Summary, names: Sequence[str]) -> Table:
-    """Mean and standard deviation of the first features in the largest clusters."""
+    """Centre and standard deviation of the first features in the largest clusters."""
     rows = [
         [
             str(one["id"]),
             *(
-                f"{number(mean, std)} ± {number(std)}"
-                for mean, std in zip(one["centre"][:_LISTED], one["std"], strict=False)
+                _value(*cell, one.get("categories", {}))
+                for cell in zip(names, one["centre"][:_LISTED], one["std"], strict=False)
             ),
         ]
         for one in largest(summary)[:_LISTED]
         if "std" in one
     ]
-    return rows and [["cluster", *names[:_LISTED]], *rows]
+    return rows and [["cluster", *map(short, names[:_LISTED])], *rows]
+
+
+def _value(name: str, centre: Any, std: float | None, categories: Mapping[str, Any]) -> str:
+    if name in categories:
+        shares = (f"{number(one['value'])} {one['share']:.0%}" for one in categories[name][:2])
+        return ", ".join(shares) or "rare values"
+    if std is None:
+        return number(centre)
+    if isinstance(centre, str):  # a time
+        return f"{centre} ± {number(std / 86_400)} days"
+    return f"{number(centre, std)} ± {number(std)}"
 
 
 def peaks(model: Model) -> Table:
@@ -50,6 +64,7 @@ def peaks(model: Model) -> Table:
     if "rho" not in details:
         return []
     cells, means = top_peaks(model, min(len(model.ids) + 10, 60)), model.state.cells.mean
+    centres = spelled(model.reader, transform.restore(means[cells])).tolist()
     rows = [
         [
             str(cell),
@@ -58,16 +73,15 @@ def peaks(model: Model) -> Table:
             length(float(transform.from_straight(details["delta"][cell])), transform.metric),
             place({"centre": centre}, transform.metric),
         ]
-        for cell, cluster, centre in zip(
-            cells, model.cell_labels[cells], transform.restore(means[cells]).tolist(), strict=True
-        )
+        for cell, cluster, centre in zip(cells, model.cell_labels[cells], centres, strict=True)
     ]
     return [["cell", "centre of cluster", "rho", "delta", "position"], *rows]
 
 
 def data_quality(summary: Summary) -> Table:
     total, noise = max(summary["n_rows"], 1), summary["n_noise"]
-    worst = sorted(summary["invalid_by_feature"].items(), key=lambda pair: -pair[1])[:_LISTED]
+    gaps = summary["invalid_by_feature"] | summary.get("imputed_by_feature", {})
+    worst = sorted(gaps.items(), key=lambda pair: -pair[1])[:_LISTED]
     counts = [
         ("read", summary["n_rows"]),
         ("in clusters", summary["n_rows"] - summary["n_invalid"] - noise),
@@ -78,10 +92,17 @@ def data_quality(summary: Summary) -> Table:
     return [["rows", "number", "share"], *([t, f"{n:,}", percent(n / total)] for t, n in counts)]
 
 
-def scaling(summary: Summary, names: Sequence[str]) -> Table:
-    factors = zip(names, summary["scaling"]["factor"], strict=True) if summary["scaling"] else ()
-    rows = [[name, number(factor)] for name, factor in factors if factor != 1]
-    return rows and [["rescaled feature", "multiplied by"], *rows[:_LISTED]]
+def transform(summary: Summary) -> Table:
+    rows = [
+        [short(one["feature"]), _RULES.get(one["rule"], one["rule"]), number(one["factor"])]
+        for one in summary.get("transform", ())[:_LISTED]
+    ]
+    return rows and [["rescaled feature", "taken as", "multiplied by"], *rows]
+
+
+def left_out(summary: Summary) -> Table:
+    rows = [[short(name), why] for name, why in summary.get("left_out", {}).items()]
+    return rows and [["column left out", "because it is"], *rows[: 2 * _LISTED]]
 
 
 def timings(summary: Summary) -> Table:

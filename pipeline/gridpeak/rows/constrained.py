@@ -65,12 +65,13 @@ class NamedRows(NamedTuple):
         name, first, which = np.unique(names, return_index=True, return_inverse=True)
         return cls(name, points[first], np.bincount(which, copies).astype(np.int64))
 
-    def check(self, pairs: Pairs) -> None:
+    def check(self, pairs: Pairs, *, impute: bool) -> None:
         """Refuse ids that do not name exactly one valid row."""
+        invalid = np.isnan(self.points).any(axis=1) & (not impute)
         faults = {
             "are not in the input": np.setdiff1d(np.arange(len(pairs.names)), self.name),
             "are repeated in the input": self.name[self.copies > 1],
-            "have a missing or infinite feature": self.name[np.isnan(self.points).any(axis=1)],
+            "have a missing or infinite feature": self.name[invalid],
         }
         for fault, rows in faults.items():
             if len(rows):

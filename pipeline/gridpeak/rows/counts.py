@@ -1,6 +1,6 @@
 """How many rows a pass saw, and how many of them were invalid."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from gridpeak_algorithms.errors import InputError
 
-from .reader import Batch
+from .reader import Batch, Reader
 
 
 @dataclass(eq=False)
@@ -38,12 +38,14 @@ class RowCounts:
             np.sum([part.missing for part in parts], axis=0),
         )
 
-    def check(self, features: Sequence[str], max_invalid: float) -> None:
+    def check(self, reader: Reader, max_invalid: float) -> None:
         """Refuse an input with no valid rows, or one where a single column spoils too many."""
         if not self.n_rows:
             raise InputError("the input has no rows; check the path and any --filter")
+        if reader.impute:
+            return
         worst = int(self.missing.argmax())
-        name, share = features[worst], self.missing[worst] / self.n_rows
+        name, share = reader.features[worst], self.missing[worst] / self.n_rows
         if self.n_invalid == self.n_rows:
             cause = (
                 f"{name!r} is missing or infinite in {share:.0%}"
@@ -54,5 +56,11 @@ class RowCounts:
         if share > max_invalid:
             raise InputError(
                 f"column {name!r} is missing or infinite in {share:.1%} of the rows; leave it out "
-                "of --features, or raise --max-invalid to give those rows no label"
+                "with --exclude or of --features, fill it in with --missing impute, or raise "
+                "--max-invalid to give those rows no label"
             )
+
+
+def mostly_empty(shares: Mapping[str, float]) -> dict[str, str]:
+    """From the share of its rows that each column lacks, those too empty to be default features."""
+    return {name: f"{share:.0%} empty" for name, share in shares.items() if share > 0.5}

@@ -1,18 +1,25 @@
 """From a part's Arrow blocks to the points and weights that kernels work on."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.transform import Transform
-from gridpeak_algorithms.kernels.arrays import all_finite, by_column, take_rows, transpose
+from gridpeak_algorithms.kernels.arrays import all_finite, by_column, take_rows
 
-from .arrow import to_arrow, to_index, to_matrix, to_vector
+from .arrow import to_arrow, to_matrix, to_vector
+from .kinds import CATEGORIES, Kind, Path, column_at
 from .source import Block, Part
+from .values import read_values
+
+MAX_FEATURES = 8192
+NARROW_FROM = 16  # dimensions from which float32 is worked on as it is, for speed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +30,7 @@ class Batch:
     valid: np.ndarray | None  # (n,) indices into the block, or None for all of it
     points: np.ndarray  # (n, d) column-major
     weights: np.ndarray  # (n,)
-    missing: np.ndarray  # (features,) how many rows each feature column invalidates
+    missing: np.ndarray  # (features,) how many rows lack each feature
 
     def column(self, name: str) -> pa.Array:
         """A column's values in the valid rows."""
@@ -50,6 +57,32 @@ class Reader:
     transform: Transform = field(default_factory=Transform)
     weight: str | None = None
     id: str | None = None
+    kinds: tuple[Kind, ...] = ()  # by default, numbers and vectors as the widths say
+    impute: bool = False  # whether a row with a missing value is valid
+    left_out: tuple[tuple[str, str], ...] = ()  # columns that are no default feature, and why
+    unnamed: frozenset[str] = frozenset()  # default features, which may yet be left out
+    paths: tuple[Path, ...] = ()  # where the features lie, if not in columns of their names
+    packed: str | None = None  # one list column that has all of a row's values
+
+    def __post_init__(self) -> None:
+        if not self.kinds:
+            kinds = tuple("vector" if width else "number" for width in self.widths)
+            object.__setattr__(self, "kinds", kinds)
+
+    @property
+    def columns(self) -> list[str]:
+        """The input's columns that hold the features."""
+        return [self.packed] if self.packed else [path[0] for path in self._paths]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each feature starts among a row's values, and last their number."""
+        return np.cumsum([0, *(width or 1 for width in self.widths)]).tolist()
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether every feature's values are numbers as they stand."""
+        return set(self.kinds) <= {"number", "flag", "vector"}
 
     @property
     def names(self) -> list[str]:
@@ -62,42 +95,75 @@ class Reader:
 
     @property
     def n_dimensions(self) -> int:
-        return self.transform.n_dimensions(sum(width or 1 for width in self.widths))
+        return self.transform.n_dimensions(self.starts[-1])
+
+    @property
+    def point_dtype(self) -> str:
+        """`dtype` is that of a row's values, which a transform may narrow."""
+        return getattr(self.transform, "dtype", self.dtype)
+
+    def unscaled(self) -> "Reader":
+        """The reader of the survey, which uses nothing that is fitted."""
+        return replace(self, transform=Transform() if self.impute else self.transform.unscaled())
+
+    def without(self, reasons: Mapping[str, str]) -> "Reader":
+        """The reader with these features left out, before its transform is fitted."""
+        kept = [j for j, name in enumerate(self.features) if name not in reasons]
+        lists = {name: getattr(self, name) for name in ("features", "widths", "kinds", "paths")}
+        rest: Any = {name: one and tuple(one[j] for j in kept) for name, one in lists.items()}
+        return replace(self, **rest, left_out=(*self.left_out, *reasons.items()))
+
+    def column_of(self, table: pa.RecordBatch, feature: int) -> pa.Array:
+        return column_at(table, self._paths[feature])
 
     def batches(self, part: Part, carry: Sequence[str | None] = ()) -> Iterator[Batch]:
         """Stream a part. Each batch's block also has the `carry` columns."""
-        columns = dict.fromkeys([*self.features, self.weight, *carry])
+        columns = dict.fromkeys([*self.columns, self.weight, *carry])
         for block in part.blocks([name for name in columns if name is not None]):
             if len(block.table):
                 yield self._batch(block)
 
     def points_of(self, rows: Sequence[Sequence[float]], what: str) -> np.ndarray:
         """(n, d) points of rows that the user gave in their own units."""
+        if set(self.kinds) & set(CATEGORIES):
+            raise InputError(f"{what} takes numbers, but a feature is a category; leave it out")
         if any(len(row) != len(self.names) for row in rows):
             raise InputError(f"{what} needs {len(self.names)} values, one for each feature")
         return self.transform.place(np.array(rows, np.float64))
 
+    @cached_property
+    def _paths(self) -> Sequence[Path]:
+        return self.paths or [(name,) for name in self.features]
+
     def _batch(self, block: Block) -> Batch:
-        rows = self._rows(block.table)
-        points, weights = self.transform.place(rows), self._weights(block.table)
+        rows, weights = self._rows(block.table), self._weights(block.table)
+        missing = np.zeros(len(self.features), np.int64)
+        if self.impute:
+            if not all_finite(by_column(rows)):
+                # One pattern of bits for every gap, since rows are known by their hashes.
+                missing, rows = self._missing(rows), np.where(np.isfinite(rows), rows, np.nan)
+            return Batch(block, None, self.transform.place(rows), weights, missing)
+        points = self.transform.place(rows)
         if all_finite(by_column(points)):
-            return Batch(block, None, points, weights, np.zeros(len(self.features), np.int64))
-        edges = np.cumsum([0, *(width or 1 for width in self.widths)])[:-1]
-        missing = np.logical_or.reduceat(~np.isfinite(rows), edges, axis=1).sum(axis=0)
+            return Batch(block, None, points, weights, missing)
         valid = np.flatnonzero(np.isfinite(points).all(axis=1))
-        return Batch(block, valid, take_rows(points, valid), weights[valid], missing)
+        return Batch(block, valid, take_rows(points, valid), weights[valid], self._missing(rows))
+
+    def _missing(self, rows: np.ndarray) -> np.ndarray:
+        gaps = ~np.isfinite(rows.T)
+        return np.array([np.count_nonzero(gaps[a:b].any(axis=0)) for a, b in pairwise(self.starts)])
 
     def _rows(self, table: pa.RecordBatch) -> np.ndarray:
-        if not any(self.widths):
+        if set(self.kinds) == {"number"} and not (self.paths or self.packed):
             return to_matrix(table.select(self.features), self.dtype)
-        columns = np.empty((sum(width or 1 for width in self.widths), len(table)), self.dtype)
-        at = 0
-        for name, width in zip(self.features, self.widths, strict=True):
-            if width:
-                _unpack(table[name], name, columns[at : at + width])
-            else:
-                columns[at] = to_vector(table[name], self.dtype)
-            at += width or 1
+        starts = self.starts
+        columns = np.empty((starts[-1], len(table)), self.dtype)
+        if self.packed:
+            read_values(table[self.packed], "vector", self.packed, columns)
+            return columns.T
+        for j, (name, path) in enumerate(zip(self.features, self._paths, strict=True)):
+            out = columns[starts[j] : starts[j + 1]]
+            read_values(column_at(table, path), self.kinds[j], name, out)
         return columns.T
 
     def _weights(self, table: pa.RecordBatch) -> np.ndarray:
@@ -118,23 +184,3 @@ class Reader:
 def _ones(n: int) -> np.ndarray:
     """Unit weights, shared between batches: nothing writes to a batch's weights."""
     return np.ones(n)
-
-
-def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
-    """Fill (width, n) `columns` from a column of lists. A null or empty list is a row of NaN."""
-    width, values = len(columns), lists.flatten()
-    if getattr(lists.type, "list_size", None) != width or lists.null_count:
-        lengths = to_index(lists.value_lengths())
-        if len(wrong := lengths[(lengths != width) & (lengths > 0)]):
-            raise InputError(
-                f"column {name!r} has a list of {wrong[0]} values where {width} are expected; "
-                "an embedding must have one length"
-            )
-    as_wanted = values.type == pa.from_numpy_dtype(columns.dtype) and not values.null_count
-    flat = np.from_dlpack(values) if as_wanted else to_vector(values, columns.dtype.name)
-    rows = flat.reshape(-1, width)
-    if len(rows) < len(lists):
-        columns[:] = np.nan
-        columns[:, lengths > 0] = rows.T
-    else:
-        transpose(rows, columns)

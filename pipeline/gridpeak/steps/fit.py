@@ -19,12 +19,13 @@ from gridpeak_algorithms.grid.grid import sample_cells
 from gridpeak_algorithms.grid.survey import Survey
 
 from .cluster import assemble, cluster
-from .grid import budget_for, build_grid, fit_transform
+from .grid import budget_for, build_grid
 from .key_cache import CachedKeyFinder, KeyCache
 from .label import LabelPass
 from .labeller import Finder, Labeller, ValueFinder
 from .summarise import summarise
 from .survey import survey
+from .transform import prepare
 from .update import fold_in, with_like_ids
 
 
@@ -85,12 +86,14 @@ def build_state(
     log, budget = runner.log, budget_for(reader, options)
     with log.step("survey"):
         wanted = pairs.names if pairs else None
-        counts, new, named = survey(source, reader, options, runner, budget.sample, wanted)
+        reader, found = survey(source, reader, options, runner, budget.sample, wanted)
+        counts, new, named, words = found
         if pairs:
-            named.check(pairs)
+            named.check(pairs, impute=reader.impute)
     with log.step("grid"):
         if old is None:
-            reader, new = fit_transform(reader, new, options, log)
+            reader, new = prepare(reader, new, words, options, log)
+            budget = budget_for(reader, options)
         seen = new = new.scaled(reader.transform)
         if old:
             seen = Survey.merge(with_like_ids([old.survey, new]), budget.sample)

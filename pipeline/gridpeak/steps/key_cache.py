@@ -51,7 +51,7 @@ class KeyCache:
         columns = [name for name in dict.fromkeys(carry) if name is not None]
         missing = np.zeros(len(reader.features), np.int64)
         with self.folder.errors("read", StorageError), (self.folder / str(number)).open() as file:
-            for block in part.blocks(columns or reader.features[:1]):
+            for block in part.blocks(columns or reader.columns[:1]):
                 keys = np.empty(len(block.table), self.dtype)
                 if file.readinto(keys.data) != keys.nbytes:
                     raise EOFError("it has fewer rows than the input")

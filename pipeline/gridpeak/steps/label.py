@@ -51,7 +51,7 @@ class LabelPass:
         counts = RowCounts.none(len(reader.features))
         contingency: Counter[tuple[int | str, int]] = Counter()
         ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
-        sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype))
+        sampler = Sampler(self.sample_size, d, np.dtype(reader.point_dtype))
         carry = [*(to.carry if to else ()), self.truth]
         with LabelWriter(to, number) if to else nullcontext() as writer:
             for labelled in self.labeller.batches(number, part, carry):

@@ -1,7 +1,7 @@
 """Survey: one read for the counts, the bounds, the sample and the constrained rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ from gridpeak.execution.runner import Runner
 from gridpeak.options import Options
 from gridpeak.rows.arrow import to_arrow, to_ids
 from gridpeak.rows.constrained import NamedRows
-from gridpeak.rows.counts import RowCounts
+from gridpeak.rows.counts import RowCounts, mostly_empty
+from gridpeak.rows.kinds import CATEGORIES
 from gridpeak.rows.reader import Batch, Reader
 from gridpeak.rows.source import Part, Source
+from gridpeak.rows.vocabulary import Vocabulary
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.grid.bottom_k import ALL, Sampler, hash_rows
 from gridpeak_algorithms.grid.survey import Survey
@@ -28,6 +30,7 @@ class Surveyed(NamedTuple):
     counts: RowCounts
     survey: Survey
     named: NamedRows
+    vocabularies: dict[int, Vocabulary]  # by the position of a category among a row's values
 
 
 def survey(
@@ -37,12 +40,21 @@ def survey(
     runner: Runner,
     sample_size: int,
     wanted: pa.Array | None = None,
-) -> Surveyed:
-    """Survey the unscaled rows, and pick up those whose ids are `wanted`."""
-    unscaled = replace(reader, transform=reader.transform.unscaled())
-    work = _SurveyPass(unscaled, options.sample, options.seed, sample_size, wanted)
+) -> tuple[Reader, Surveyed]:
+    """Survey the unscaled rows, and pick up those whose ids are `wanted`.
+
+    A default feature that proves mostly empty, though no footer said so, is left out of the
+    reader. That takes another read.
+    """
+    work = _SurveyPass(reader.unscaled(), options.sample, options.seed, sample_size, wanted)
     found = runner.fold("survey", work, source.parts, partial(_merge, sample_size))
-    found.counts.check(reader.features, options.max_invalid)
+    shares = zip(reader.features, found.counts.missing / max(found.counts.n_rows, 1), strict=True)
+    empty = mostly_empty({name: share for name, share in shares if name in reader.unnamed})
+    if 0 < len(empty) < len(reader.features):
+        said = ", ".join(f"{name} ({reason})" for name, reason in empty.items())
+        runner.log.say("left out", said, left_out=empty)
+        return survey(source, reader.without(empty), options, runner, sample_size, wanted)
+    found.counts.check(reader, options.max_invalid)
     if not found.survey.count:
         fix = "raise --sample" if options.sample else "check the weights"
         raise InputError(f"no row with a weight above zero is left to fit on; {fix}")
@@ -54,7 +66,7 @@ def survey(
         )
     if 0 < (found.survey.high - found.survey.low).max() < 1 / _LARGEST:
         raise InputError(f"the rows differ by less than {1 / _LARGEST:g}; rescale the features")
-    return found
+    return reader, found
 
 
 @dataclass
@@ -77,6 +89,11 @@ class _SurveyPass:
         limit = smallest[-1] if len(smallest := self.smallest) > self.sample_size else ALL
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype), limit)
         named = [NamedRows.none(d)]
+        categories = {
+            reader.starts[j]: j for j, one in enumerate(reader.kinds) if one in CATEGORIES
+        }
+        words = dict.fromkeys(categories, Vocabulary.none())
+        least, most = (np.fmin, np.fmax) if reader.impute else (np.minimum, np.maximum)
         count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
         for batch in reader.batches(part, [reader.id]):
             counts.add(batch)
@@ -85,23 +102,38 @@ class _SurveyPass:
             points, weights, rows = draw(batch)
             if len(points):
                 count, weight = count + len(points), weight + float(weights.sum())
-                low, high = (
-                    np.minimum(low, points.min(axis=0)),
-                    np.maximum(high, points.max(axis=0)),
-                )
+                low, high = least(low, least.reduce(points)), most(high, most.reduce(points))
                 ids_of = partial(_ids, batch, reader.id, rows) if reader.id else None
-                sampler.add(points, weights, hash_rows(points, self.seed), ids_of)
+                kept = sampler.add(points, weights, hash_rows(points, self.seed), ids_of)
+                for at, feature in categories.items():
+                    values = reader.column_of(batch.block.table, feature)
+                    in_block = _in_block(batch, rows, kept)
+                    words[at] = words[at].add(values, points[kept, at], in_block)
+                    if len(words[at].codes) > 3 * self.sample_size:
+                        words[at] = words[at].only(sampler.column(at))
         sample = sampler.sample()
         seen = np.sort(np.concatenate([self.smallest, sample.hashes]), kind="stable")
         self.smallest = np.append(seen[:1], seen[1:][np.diff(seen) > 0])[: self.sample_size + 1]
-        return Surveyed(counts, Survey(count, weight, low, high, sample), NamedRows.merge(named))
+        words = {at: one.only(sample.points[:, at]) for at, one in words.items()}
+        seen_here = Survey(count, weight, low, high, sample)
+        return Surveyed(counts, seen_here, NamedRows.merge(named), words)
+
+
+def _in_block(batch: Batch, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    """Positions among the drawn rows, as positions in the block."""
+    rows = rows if drawn is None else drawn[rows]
+    return rows if batch.valid is None else batch.valid[rows]
 
 
 def _ids(batch: Batch, column: str, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
-    return to_ids(batch.column(column).take(to_arrow(rows if drawn is None else drawn[rows])))
+    return to_ids(batch.block.table[column].take(to_arrow(_in_block(batch, drawn, rows))))
 
 
 def _merge(sample_size: int, parts: Sequence[Surveyed]) -> Surveyed:
-    counts, surveys, named = zip(*parts, strict=True)
+    counts, surveys, named, vocabularies = zip(*parts, strict=True)
     whole = Survey.merge(surveys, sample_size)
-    return Surveyed(RowCounts.merge(counts), whole, NamedRows.merge(named))
+    words = {
+        at: Vocabulary.merge([one[at] for one in vocabularies]).only(whole.sample.points[:, at])
+        for at in vocabularies[0]
+    }
+    return Surveyed(RowCounts.merge(counts), whole, NamedRows.merge(named), words)

@@ -1,5 +1,6 @@
 """From the INPUT of a command to a source of parts."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -20,6 +21,7 @@ from .metadata import Metadata
 from .parts import Contents, FilePart
 
 _PIECE_COST = 1_000  # Starting on a piece counts as this many rows, so tiny files are shared out.
+_GROUPS_SEEN = 16
 
 Found = Sequence[tuple[DataFile, Contents]]
 
@@ -93,6 +95,21 @@ def require_numbers(source: Source, names: Iterable[str | None]) -> None:
     for name in names:
         if isinstance(source, FileSource) and name in source.doubts:
             raise InputError(source.doubts[name])
+
+
+def null_shares(source: Source) -> dict[tuple[str, ...], float]:
+    """The share of nulls by a column's path, from the footers of row groups all over the input.
+
+    No rows are read, so NaN does not count, and with a filter nothing is known.
+    """
+    parts = [part for part in source.parts if isinstance(part, FilePart) and not part.conditions]
+    groups = [(piece, at) for part in parts for piece in part.pieces for at in piece.groups]
+    if not groups:
+        return {}
+    groups = groups[:: -(-len(groups) // _GROUPS_SEEN)]
+    found = groups[0][0].file.location.each(lambda one: parquet.null_counts(*one), groups)
+    nulls = sum((Counter(counts) for _, counts in found), Counter[tuple[str, ...]]())
+    return {path: n / sum(n_rows for n_rows, _ in found) for path, n in nulls.items()}
 
 
 def source_locations(source: Source) -> list[Location]:

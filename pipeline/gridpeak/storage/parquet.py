@@ -101,6 +101,15 @@ def only_holds(file: DataFile, name: str, value: Any) -> bool:
         return True
 
 
+def null_counts(piece: Piece, group: int) -> tuple[int, dict[tuple[str, ...], int]]:
+    """A row group's rows, and by the footer the nulls of each column that has any."""
+    with _opened(piece.file, piece.copy) as (reader, _):
+        chunks, paths = reader.metadata.row_group(group), reader.reader.column_paths
+        facts = ((path, chunks.column(at).statistics) for at, path in enumerate(paths))
+        nulls = {tuple(path): one.null_count for path, one in facts if one and one.null_count}
+        return chunks.num_rows, nulls
+
+
 def _is_constant(facts: pq.Statistics, n_rows: int, value: Any) -> bool:
     if value is None:
         return facts.null_count == n_rows

@@ -8,14 +8,21 @@ import numpy as np
 from gridpeak.methods import DEFAULT, METHODS
 from gridpeak.options import DECLARED, flag
 
+from .features import geo_hint
+
 Summary = Mapping[str, Any]
 
 _PARTED = 0.002  # the contact up to which gaps part the clusters
-_NOTABLE = 0.4  # standard deviations between a cluster's mean and that of all clusters
+_NAME_LENGTH = 60
 
 
-def number(value: float | None, scale: float | None = None) -> str:
-    """Three digits, and more where differences of the size `scale` would not show."""
+def number(value: float | str | None, scale: float | None = None) -> str:
+    """Three digits, and more where differences of the size `scale` would not show.
+
+    A category or a time is text already.
+    """
+    if isinstance(value, str):
+        return short(value)
     if value is None:
         return "n/a"
     if 100 <= abs(value) < 1e12 and (scale or 100) >= 100:
@@ -24,6 +31,11 @@ def number(value: float | None, scale: float | None = None) -> str:
     if extra < -3:
         return "0"
     return f"{value:,.{3 + int(np.clip(extra, 0, 12))}g}"
+
+
+def short(name: str) -> str:
+    """A name from the data, cut short: it may be repeated a thousand times."""
+    return name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 12]}…{name[-10:]}"
 
 
 def percent(share: float) -> str:
@@ -135,6 +147,11 @@ def remarks(summary: Summary) -> Iterator[str]:
         yield f"Chosen from the data: {', '.join(chosen)}."
     if summary["n_invalid"]:
         yield f"Left out for a missing or infinite feature: {count(summary['n_invalid'], 'row')}."
+    if filled := summary.get("imputed_by_feature"):
+        worst = max(filled, key=filled.get)
+        more = f", and fewer in {count(len(filled) - 1, 'other feature')}" * (len(filled) > 1)
+        yield f"Filled in: {count(filled[worst], 'value')} of {short(worst)}{more}."
+    yield from geo_hint(summary)
     if summary["command"].startswith("gridpeak update") and not summary["estimated"]:
         yield "Sizes and statistics cover the new rows only."
     if n_kept := summary.get("n_rows_kept"):
@@ -176,24 +193,22 @@ def place(cluster: Mapping[str, Any], metric: str, most: int = 4) -> str:
     return ", ".join(map(number, centre[:most], scales)) + (", …" if len(centre) > most else "")
 
 
-def traits(clusters: Sequence[Mapping[str, Any]], names: Sequence[str], metric: str) -> list[str]:
-    """What sets each cluster apart: up to three features in which it is furthest from the rest."""
-    if metric == "geo" or not clusters:
-        return [f"around {place(cluster, metric)}" for cluster in clusters]
-    centres = np.array([cluster["centre"] for cluster in clusters], np.float64)
-    within = np.array([cluster["std"] for cluster in clusters if "std" in cluster], np.float64)
-    sizes = np.array([max(cluster["size"], 1) for cluster in clusters])
-    offsets = centres - np.average(centres, axis=0, weights=sizes)
-    usual = np.median(within, axis=0)
-    spread = np.sqrt(np.average(offsets**2, axis=0, weights=sizes) + usual**2)
-    varies = spread > 1e-12 * abs(centres[0])
-    apart = np.divide(offsets, spread, out=np.zeros(offsets.shape), where=varies)
-    texts = []
-    for cluster, centre, gaps in zip(clusters, centres, apart, strict=True):
-        notable = [j for j in np.argsort(-abs(gaps), kind="stable")[:3] if abs(gaps[j]) > _NOTABLE]
-        parts = [
-            f"{'high' if gaps[j] > 0 else 'low'} {names[j]} ({number(centre[j], spread[j])})"
-            for j in notable
-        ]
-        texts.append(", ".join(parts) or f"near the average ({place(cluster, metric)})")
-    return texts
+def traits(cluster: Mapping[str, Any], names: Sequence[str], metric: str) -> str:
+    """What sets a cluster apart."""
+    if "traits" not in cluster:
+        return f"around {place(cluster, metric)}"
+    scales = dict(zip(names, cluster.get("std", ()), strict=False))
+    parts = [_trait(one, scales.get(one["feature"])) for one in cluster["traits"]]
+    centre = f" ({place(cluster, metric)})" if len(names) <= 4 else ""
+    return ", ".join(parts) or f"near the average{centre}"
+
+
+def _trait(trait: Mapping[str, Any], scale: float | None) -> str:
+    name, value = short(trait["feature"]), trait["value"]
+    if "side" in trait:
+        return f"{trait['side']} {name} ({number(value, scale)})"
+    if "share" in trait:
+        return f"{name} {'missing' if value is None else short(value)} ({trait['share']:.0%})"
+    if isinstance(value, list):
+        return f"around {place({'centre': value}, 'geo')}"
+    return f"{name} around {number(value)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .sentences import Summary, largest, length, number, percent, place, valid_rows
+from .sentences import Summary, largest, length, number, percent, place, traits, valid_rows
 
 Table = list[list[str]]
 
@@ -26,8 +26,8 @@ def score(name: str, value: float | None) -> str:
 
 
 def clusters(summary: Summary, names: Sequence[str], most: int) -> Table:
-    """The largest clusters."""
-    shown = ", ".join(names[:4]) + (", …" if len(names) > 4 else "")
+    """The largest clusters, by their centres if those fit in a line and else by their traits."""
+    by_centre = len(names) <= 4
     total, metric = valid_rows(summary), summary["metric"]
     rows = [
         [
@@ -35,14 +35,15 @@ def clusters(summary: Summary, names: Sequence[str], most: int) -> Table:
             f"{one['size']:,}",
             percent(one["size"] / total),
             length(one["radius"], metric),
-            place(one, metric),
+            place(one, metric) if by_centre else traits(one, names, metric),
         ]
         for one in largest(summary)[:most]
     ]
     if noise := summary["n_noise"]:
         rows.append(["noise", f"{noise:,}", percent(noise / total), "", ""])
     size = "rows (estimated)" if summary["estimated"] else "rows"
-    return [["cluster", size, "share", "radius", f"centre ({shown})"], *rows]
+    last = f"centre ({', '.join(names)})" if by_centre else "what sets it apart"
+    return [["cluster", size, "share", "radius", last], *rows]
 
 
 def trials(summary: Summary, scores: Sequence[str] = tuple(SCORES)) -> Table:

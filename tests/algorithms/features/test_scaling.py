@@ -7,8 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 from arrays import blobs, sample_of
 from gridpeak_algorithms import kmeans
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.features.scaling import fit_scaling
+from gridpeak_algorithms.features.encoders import Log
+from gridpeak_algorithms.features.fitting import Feature, fit_transform
 from workloads import draw
 
 N = 3000
@@ -17,13 +17,21 @@ DRAWS = np.random.default_rng(1).random(N)
 NOISE = np.random.default_rng(2).normal(size=N)
 
 
+def fitted(points, weights, method):
+    features = [Feature(f"x{j}", "number", column[None]) for j, column in enumerate(points.T)]
+    return fit_transform(features, weights, np.ones(len(points)), method)
+
+
 def auto(points):
+    """The transform, or None if it changes nothing."""
     sample = sample_of(points)
-    return fit_scaling(sample.points, sample.weight, "auto")
+    transform = fitted(sample.points, sample.weight, "auto")
+    return transform if transform.is_scaled else None
 
 
-def scaled(points, scaling):
-    return (points - scaling[0]) * scaling[1]
+def compressed(points):
+    encoders = getattr(auto(points), "encoders", ())
+    return [j for j, encoder in enumerate(encoders) if isinstance(encoder, Log)]
 
 
 def in_a_row(k, n=N, apart=30):
@@ -48,6 +56,8 @@ ONE_UNIT = {
     "far row": np.vstack([POINTS, [1e12, 0]]),
     "repeated row": np.vstack([POINTS, np.full((1300, 2), 5.0)]),
     "shifted float32": (POINTS + 1e5).astype(np.float32),
+    "a small cluster far out": blobs(N, [(0, 0)] * 9 + [(300, 300)])[0],
+    "signed with long tails": np.random.default_rng(0).standard_t(2, (N, 3)),
     "one row": POINTS[:1],
     "digits": datasets.load_digits().data,
     "noisy border": np.random.default_rng(0).normal(size=(500, 64)) * np.repeat([0.1, 60], 32),
@@ -92,19 +102,43 @@ MIXED_UNITS = {
 @pytest.mark.parametrize("name", MIXED_UNITS)
 def test_auto_makes_columns_of_different_units_count(name):
     points, truth = MIXED_UNITS[name]
-    cells = Cells.of_points(scaled(points, auto(points)))
+    cells = Cells.of_points(auto(points).place(points))
     assert adjusted_rand_score(truth, kmeans.fit(cells, k=truth.max() + 1).labels) > 0.99
 
 
 def test_auto_rescales_only_the_odd_column():
-    offset, factor = auto(beside(1e4 * NOISE))
-    assert (offset[:2].tolist(), factor[:2].tolist()) == ([0, 0], [1, 1])
-    assert factor[2] == pytest.approx(1e-4, rel=0.3)
+    transform = auto(beside(1e4 * NOISE))
+    assert (transform.offset[:2].tolist(), transform.factor[:2].tolist()) == ([0, 0], [1, 1])
+    assert transform.factor[2] == pytest.approx(3e-4, rel=0.3)  # Modes count three times.
+
+
+MONEY = np.exp(4 + 1.5 * NOISE)
+TAILS = {
+    "positive": MONEY,
+    "mostly zero": np.where(DRAWS < 0.7, 0, MONEY),
+    "of both signs": np.where(DRAWS < 0.3, -MONEY, MONEY),
+    "counts": np.floor(MONEY / 3),
+}
+
+
+@pytest.mark.parametrize("name", TAILS)
+def test_auto_compresses_a_heavy_tail_so_that_it_drowns_nothing(name):
+    points = beside(TAILS[name])
+    assert compressed(points) == [2]
+    cells = Cells.of_points(auto(points).place(points))
+    assert adjusted_rand_score(TRUTH, kmeans.fit(cells, k=3).labels) > 0.99
+    np.testing.assert_allclose(auto(points).restore(cells.mean), points, atol=1e-8)
+
+
+def test_many_columns_of_one_scale_are_compressed_if_their_tails_are_heavy():
+    assert len(compressed(np.random.default_rng(0).lognormal(0, 1.5, (N, 30)))) == 30
 
 
 def test_a_far_row_does_not_move_autos_factors():
     points = POINTS[:500] * [1e5, 0.01]
-    assert auto(np.vstack([points, [1e12, 1e12]]))[1] == pytest.approx(auto(points)[1], rel=0.1)
+    assert auto(np.vstack([points, [1e12, 1e12]])).factor == pytest.approx(
+        auto(points).factor, rel=0.1
+    )
 
 
 @pytest.mark.parametrize("method", ["standard", "robust", "minmax"])
@@ -114,16 +148,14 @@ def test_named_methods_match_scikit_learn_on_repeated_rows(method):
     repeats = np.random.default_rng(0).integers(1, 4, N)
     scale = {"standard": "scale", "robust": "robust_scale", "minmax": "minmax_scale"}[method]
     expected = getattr(preprocessing, scale)(np.repeat(points, repeats, axis=0))
-    found = scaled(points, fit_scaling(points, repeats / 7, method))
+    found = fitted(points, repeats / 7, method).place(points)
     assert np.repeat(found, repeats, axis=0) == pytest.approx(expected, abs=2e-3)
 
 
 def test_robust_falls_back_to_the_deviation_of_a_mostly_zero_column():
     column = np.where(DRAWS < 0.1, NOISE, 0)
-    assert fit_scaling(column[:, None], np.ones(N), "robust")[1] == pytest.approx(1 / column.std())
+    assert fitted(column[:, None], np.ones(N), "robust").factor == pytest.approx(1 / column.std())
 
 
-def test_none_changes_nothing_and_an_unknown_method_is_refused():
-    assert fit_scaling(POINTS * [1e5, 1], np.ones(N), "none") is None
-    with pytest.raises(InputError, match="minmax"):
-        fit_scaling(POINTS, np.ones(N), "log")
+def test_none_changes_nothing():
+    assert not fitted(POINTS * [1e5, 1], np.ones(N), "none").is_scaled
