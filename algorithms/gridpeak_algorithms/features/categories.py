@@ -1,10 +1,22 @@
 """Categories as numbers. A code is a hash of the text, so workers need not agree on a list."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from gridpeak_algorithms.kernels.jit import kernel
 
 MISSING = 0.0  # the code of a missing value
+
+
+class Frequencies(NamedTuple):
+    """A category's commonest values, the commonest first."""
+
+    codes: np.ndarray
+    counts: np.ndarray
+    texts: Sequence[str | None]  # None for the missing value
+    n_rows: int  # with any value, listed or not
 
 
 @kernel
@@ -21,6 +33,25 @@ def hash_texts(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
         h = (h ^ (h >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
         codes[i] = np.int64(h >> np.uint64(12)) + 1
     return codes
+
+
+@kernel
+def count_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first position of each distinct code, and its count. A hash table makes that O(n)."""
+    size = 2
+    while size < 2 * len(codes):
+        size *= 2
+    table, used = np.full(size, -1, np.int32), 0
+    first, counts = np.empty(len(codes), np.int64), np.empty(len(codes), np.int64)
+    for i in range(len(codes)):
+        at = np.int64(codes[i]) & (size - 1)
+        while table[at] >= 0 and codes[first[table[at]]] != codes[i]:
+            at = (at + 1) & (size - 1)
+        if table[at] < 0:
+            table[at], first[used], counts[used] = used, i, 0
+            used += 1
+        counts[table[at]] += 1
+    return first[:used], counts[:used]
 
 
 @kernel

@@ -4,7 +4,7 @@ Each feature gets an encoder and a spread. Then all are scaled to the spread of 
 keeps its units: a place if there is one, or else the plain numbers.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from gridpeak_algorithms.errors import InputError
 
-from .categories import MISSING
+from .categories import MISSING, Frequencies
 from .encoders import Category, Cyclic, Direction, Encoder, Linear, Log, Place, Rank
 from .rules import Rule
 from .scaling import MEASURES, differ_in_units, ruled_by_tails
@@ -35,7 +35,7 @@ class Feature:
     kind: Kind
     values: np.ndarray  # (values, s) of the sample's distinct rows, in random order; NaN in gaps
     rule: Rule = field(default_factory=Rule)
-    texts: Mapping[float, str] = field(default_factory=dict)  # a category's values, by their codes
+    frequencies: Frequencies | None = None  # of a category
 
     @property
     def is_plain(self) -> bool:
@@ -52,12 +52,11 @@ class _Scale(NamedTuple):
 def fit_transform(
     features: Sequence[Feature],
     weights: np.ndarray,
-    counts: np.ndarray,
     method: str,
     *,
     keep_units: bool = False,
 ) -> Transform:
-    """The transform for a `--scale` method. The sample's rows have (s,) weights and repeats.
+    """The transform for a `--scale` method. The sample's rows have (s,) weights.
 
     `auto` reads only the first rows, and no weights: how often a row occurs says nothing about
     units. With `keep_units`, it takes the plain numbers to be in one unit.
@@ -65,7 +64,7 @@ def fit_transform(
     n = int(np.clip(2**18 // sum(len(one.values) for one in features), 256, 2048))
     rescale = method == "auto" and not keep_units and needs_rescaling(features)
     weights = weights / weights.max()
-    encoders = [_encoder(one, n, weights, counts, method, rescale) for one in features]
+    encoders = [_encoder(one, n, weights, method, rescale) for one in features]
     alone = len(features) == 1 and isinstance(encoders[0], Linear)
     if method == "auto" and (alone or (all(one.is_plain for one in features) and not rescale)):
         method = "none"  # There is nothing to match.
@@ -99,12 +98,10 @@ def _ordered(values: np.ndarray, n: int) -> np.ndarray:
     return np.sort(present.astype(np.float64)) if len(present) else np.zeros(1)
 
 
-def _encoder(
-    feature: Feature, n: int, weights: np.ndarray, counts: np.ndarray, method: str, rescale: bool
-) -> Encoder:
+def _encoder(feature: Feature, n: int, weights: np.ndarray, method: str, rescale: bool) -> Encoder:
     kind, rule, first = feature.kind, feature.rule, feature.values[0]
-    if kind == "category":
-        return _category(feature, counts)
+    if feature.frequencies:
+        return _category(feature.name, feature.frequencies, rule)
     if kind == "place":
         return Place()
     if kind == "direction":
@@ -121,26 +118,23 @@ def _encoder(
     return Linear(len(feature.values))
 
 
-def _category(feature: Feature, counts: np.ndarray) -> Category:
-    codes, which = np.unique(feature.values[0], return_inverse=True)
-    sizes = np.bincount(which, counts)
-    single, n_present = codes[(sizes == 1) & (codes != MISSING)], sizes[codes != MISSING].sum()
-    if len(single) > max(n_present / 2, _ENOUGH_TEXTS):
-        if np.mean([feature.texts[code].count(" ") for code in single[:100]]) >= 1:
+def _category(name: str, found: Frequencies, rule: Rule) -> Category:
+    codes, counts, texts, n_rows = found
+    present = codes != MISSING
+    n_present, n_repeated = n_rows - counts[~present].sum(), counts[present & (counts > 1)].sum()
+    if n_present > _ENOUGH_TEXTS and 2 * n_repeated < n_present:
+        if np.mean([" " in text for text in texts if text is not None]) > 0.5:
             raise InputError(
-                f"column {feature.name!r} is free text, not a category: most of its values occur "
-                "once; cluster an embedding of it, or leave it out of --features"
+                f"column {name!r} is free text, not a category: its values seldom repeat; "
+                "cluster an embedding of it, or leave it out of --features"
             )
-        if len(single) > 0.99 * n_present:
+        if not n_repeated:
             raise InputError(
-                f"column {feature.name!r} is a key, not a category: each row has its own value; "
+                f"column {name!r} is a key, not a category: each row has its own value; "
                 "leave it out of --features"
             )
-    asked = feature.rule.argument
-    common = np.argsort(-sizes, kind="stable")[: int(asked or _LEVELS)]
-    if not asked:
-        common = common[: max(np.count_nonzero(sizes >= _RARE * sizes.sum()), 1)]
-    return Category(codes[common], tuple(feature.texts.get(code) for code in codes[common]))
+    n = int(rule.argument or min(np.count_nonzero(counts >= _RARE * n_rows), _LEVELS))
+    return Category(codes[:n], tuple(texts[:n])) if n else Category(np.array([MISSING]), (None,))
 
 
 def _scale(feature: Feature, encoder: Encoder, n: int, weights: np.ndarray, method: str) -> _Scale:

@@ -100,14 +100,12 @@ class Sampler:
         weights: np.ndarray,
         hashes: np.ndarray,
         ids_of: Callable[[np.ndarray], np.ndarray] | None = None,
-    ) -> np.ndarray:
+    ) -> None:
         """Offer (n, d) points with their `hash_rows`. Rows without weight are passed over.
 
         `ids_of` gives the ids of the rows at an index; it is asked only for rows that are kept.
-        Returns the index of the rows that entered the sample, if only for a while.
         """
         rows = np.flatnonzero(hashes <= self.limit)
-        entered = [rows[:0]]
         while len(rows):
             fresh = np.empty(len(self.slot) - self.used, np.int64)
             done, added = self._insert(rows, hashes, weights, fresh)
@@ -118,16 +116,10 @@ class Sampler:
                 self.ids = np.empty(len(self.slot), ids.dtype) if self.ids is None else self.ids
                 self.ids[slots] = ids
             self.used += added
-            entered.append(fresh.copy())
             rows = rows[done:]
             if self.used == len(self.slot):
                 self._keep_smallest()
                 rows = rows[hashes[rows] <= self.limit]
-        return np.concatenate(entered)
-
-    def column(self, j: int) -> np.ndarray:
-        """One value of each row that is held now."""
-        return self.points[self.slot[: self.used], j]
 
     def sample(self) -> Sample:
         """The sample of the rows so far."""

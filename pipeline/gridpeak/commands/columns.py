@@ -39,7 +39,8 @@ def choose_reader(source: FileSource, options: Options) -> Reader:
     for name in options.rules():
         _require(source, name, "--transform")
     if options.geo or options.features:
-        others = [name for name in options.features or () if name not in (options.geo or ())]
+        named = options.features or options.rules()
+        others = [name for name in named if name not in (options.geo or ())]
         return reader_of(source, [*(options.geo or ()), *others], options)
     features, left_out = default_features(source, options)
     if not features:

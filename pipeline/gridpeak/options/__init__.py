@@ -242,7 +242,7 @@ class Options:
             raise InputError("--geo takes two columns, as in --geo latitude,longitude")
         if self.features and self.exclude:
             raise InputError("--exclude is for the default features; drop it or --features")
-        is_sphere = self.geo and set(self.features or ()) <= set(self.geo)
+        is_sphere = self.geo and set(self.features or self.rules()) <= set(self.geo)
         if is_sphere and self.metric != "euclidean":
             raise InputError("--geo sets the metric; leave --metric out")
         if (is_sphere or self.metric == "cosine") and self.scale not in ("auto", "always", "none"):

@@ -71,7 +71,8 @@ def column_at(table: pa.RecordBatch, path: Path) -> pa.Array:
     values = table[path[0]]
     for name in path[1:]:
         values = values.flatten()[values.type.get_field_index(name)]
-    return values
+    # Arrow cannot take rows from views.
+    return values.cast(pa.large_string()) if values.type == pa.string_view() else values
 
 
 def plain_type(stored: pa.DataType) -> pa.DataType:

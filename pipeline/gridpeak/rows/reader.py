@@ -15,7 +15,7 @@ from gridpeak_algorithms.kernels.arrays import all_finite, by_column, take_rows
 
 from .arrow import to_arrow, to_matrix, to_vector
 from .kinds import CATEGORIES, Kind, Path, column_at
-from .source import Block, Part
+from .source import Block, Coded, Part, block_rows
 from .values import read_values
 
 MAX_FEATURES = 8192
@@ -118,10 +118,19 @@ class Reader:
 
     def batches(self, part: Part, carry: Sequence[str | None] = ()) -> Iterator[Batch]:
         """Stream a part. Each batch's block also has the `carry` columns."""
-        columns = dict.fromkeys([*self.columns, self.weight, *carry])
+        # A carried column keeps its type.
+        coded = {
+            a for a, kind in zip(self.features, self.kinds, strict=True) if kind == "text"
+        } - set(carry)
+        features = [Coded(name) if name in coded else name for name in self.columns]
+        columns = dict.fromkeys([*features, self.weight, *carry])
+        point_bytes = self.n_dimensions * np.dtype(self.point_dtype).itemsize
         for block in part.blocks([name for name in columns if name is not None]):
-            if len(block.table):
-                yield self._batch(block)
+            n = len(block.table)
+            # Categories can make the points far larger than the block.
+            step = max(n, 1) if self.transform.is_linear else block_rows(point_bytes)
+            for start in range(0, n, step):
+                yield self._batch(block._replace(table=block.table[start : start + step]))
 
     def points_of(self, rows: Sequence[Sequence[float]], what: str) -> np.ndarray:
         """(n, d) points of rows that the user gave in their own units."""

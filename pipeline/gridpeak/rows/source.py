@@ -14,6 +14,10 @@ class Block(NamedTuple):
     folder: str = ""  # the partition folder of these rows, which the output repeats
 
 
+class Coded(str):
+    """The name of a text column that a part may give as a dictionary, which is quicker to read."""
+
+
 class Part(Protocol):
     """The rows of one task."""
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.categories import MISSING, hash_texts
-from gridpeak_algorithms.kernels.arrays import transpose
+from gridpeak_algorithms.kernels.arrays import look_up, transpose
 
 from .arrow import to_index, to_vector
 from .kinds import CATEGORIES, Kind, is_spark_vector, is_text, plain_type
@@ -37,7 +37,9 @@ def category_codes(values: pa.Array) -> np.ndarray:
         return np.full(len(values), MISSING)
     if not is_text(values.type):
         coded = values.dictionary_encode()
-        return np.append(category_codes(texts(coded.dictionary)), MISSING)[to_index(coded.indices)]
+        indices = coded.indices
+        at = to_index(indices) if indices.null_count else np.from_dlpack(indices)
+        return look_up(np.append(category_codes(texts(coded.dictionary)), MISSING), at)
     values = texts(values)
     offsets, data = values.buffers()[1:]
     starts = np.frombuffer(offsets, np.int32 if values.type == pa.string() else np.int64)

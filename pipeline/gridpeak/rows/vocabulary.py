@@ -1,4 +1,7 @@
-"""The texts behind a category's codes, kept for the sampled rows alone, which bounds their size."""
+"""A category's commonest values with their counts: a mergeable summary of bounded size.
+
+The survey's sample cannot stand in for it: a sample of distinct rows may miss the commonest row.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -6,43 +9,48 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from gridpeak_algorithms.features.categories import MISSING
+from gridpeak_algorithms.features.categories import Frequencies, count_codes
 
 from .arrow import to_arrow
 from .values import texts
 
+_SIZE = 8192  # Counts are exact up to this many values. Beyond, those of rare values are too low.
 _LONGEST = 100  # characters of a text that are kept. Its code tells it from others all the same.
 
 
 class Vocabulary(NamedTuple):
-    codes: np.ndarray  # (v,) rising
+    codes: np.ndarray  # (v,)
+    counts: np.ndarray  # (v,) falling
     texts: pa.Array  # (v,)
 
     @classmethod
     def none(cls) -> Self:
-        return cls(np.zeros(0), pa.nulls(0, pa.large_string()))
+        return cls(np.zeros(0), np.zeros(0), pa.nulls(0, pa.large_string()))
 
-    def add(self, values: pa.Array, codes: np.ndarray, rows: np.ndarray) -> "Vocabulary":
-        """With those of a column's `values` at `rows`, whose codes these are."""
+    @classmethod
+    def of(cls, codes: np.ndarray, values: pa.Array, rows: np.ndarray | None) -> Self:
+        """From the codes of a column's `values` at `rows`, or of all of them."""
         import pyarrow.compute as pc
 
-        codes, first = np.unique(codes, return_index=True)
-        new = ~np.isin(codes, self.codes) & (codes != MISSING)
-        if not new.any():
-            return self
-        found = texts(values.take(to_arrow(rows[first[new]]))).cast(pa.large_string())
-        return self.merge(
-            [self, Vocabulary(codes[new], pc.utf8_slice_codeunits(found, 0, _LONGEST))]
-        )
+        first, counts = count_codes(np.ascontiguousarray(codes))
+        kept = _commonest(counts)
+        found = values.take(to_arrow(first[kept] if rows is None else rows[first[kept]]))
+        short = pc.utf8_slice_codeunits(texts(found).cast(pa.large_string()), 0, _LONGEST)
+        return cls(codes[first[kept]], counts[kept], short)
 
     @classmethod
     def merge(cls, parts: Sequence["Vocabulary"]) -> Self:
-        codes, first = np.unique(np.concatenate([one.codes for one in parts]), return_index=True)
-        return cls(codes, pa.concat_arrays([one.texts for one in parts]).take(to_arrow(first)))
+        codes, counts, words = zip(*parts, strict=True)
+        codes, first, which = np.unique(
+            np.concatenate(codes), return_index=True, return_inverse=True
+        )
+        total = np.bincount(which, np.concatenate(counts))
+        kept = _commonest(total)
+        return cls(codes[kept], total[kept], pa.concat_arrays(words).take(to_arrow(first[kept])))
 
-    def only(self, codes: np.ndarray) -> Self:
-        kept = np.flatnonzero(np.isin(self.codes, codes))
-        return type(self)(self.codes[kept], self.texts.take(to_arrow(kept)))
+    def frequencies(self, n_rows: int) -> Frequencies:
+        return Frequencies(self.codes, self.counts, self.texts.to_pylist(), n_rows)
 
-    def by_code(self) -> dict[float, str]:
-        return dict(zip(self.codes.tolist(), self.texts.to_pylist(), strict=True))
+
+def _commonest(counts: np.ndarray) -> np.ndarray:
+    return np.argsort(-counts, kind="stable")[:_SIZE]

@@ -30,7 +30,7 @@ class Surveyed(NamedTuple):
     counts: RowCounts
     survey: Survey
     named: NamedRows
-    vocabularies: dict[int, Vocabulary]  # by the position of a category among a row's values
+    vocabularies: dict[int, Vocabulary]  # by the position of each category among the features
 
 
 def survey(
@@ -89,10 +89,7 @@ class _SurveyPass:
         limit = smallest[-1] if len(smallest := self.smallest) > self.sample_size else ALL
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype), limit)
         named = [NamedRows.none(d)]
-        categories = {
-            reader.starts[j]: j for j, one in enumerate(reader.kinds) if one in CATEGORIES
-        }
-        words = dict.fromkeys(categories, Vocabulary.none())
+        words = {j: Vocabulary.none() for j, kind in enumerate(reader.kinds) if kind in CATEGORIES}
         least, most = (np.fmin, np.fmax) if reader.impute else (np.minimum, np.maximum)
         count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
         for batch in reader.batches(part, [reader.id]):
@@ -104,36 +101,34 @@ class _SurveyPass:
                 count, weight = count + len(points), weight + float(weights.sum())
                 low, high = least(low, least.reduce(points)), most(high, most.reduce(points))
                 ids_of = partial(_ids, batch, reader.id, rows) if reader.id else None
-                kept = sampler.add(points, weights, hash_rows(points, self.seed), ids_of)
-                for at, feature in categories.items():
-                    values = reader.column_of(batch.block.table, feature)
-                    in_block = _in_block(batch, rows, kept)
-                    words[at] = words[at].add(values, points[kept, at], in_block)
-                    if len(words[at].codes) > 3 * self.sample_size:
-                        words[at] = words[at].only(sampler.column(at))
+                sampler.add(points, weights, hash_rows(points, self.seed), ids_of)
+                for j, so_far in words.items():
+                    codes, values = (
+                        points[:, reader.starts[j]],
+                        reader.column_of(batch.block.table, j),
+                    )
+                    here = Vocabulary.of(codes, values, _in_block(batch, rows))
+                    words[j] = Vocabulary.merge([so_far, here])
         sample = sampler.sample()
         seen = np.sort(np.concatenate([self.smallest, sample.hashes]), kind="stable")
         self.smallest = np.append(seen[:1], seen[1:][np.diff(seen) > 0])[: self.sample_size + 1]
-        words = {at: one.only(sample.points[:, at]) for at, one in words.items()}
         seen_here = Survey(count, weight, low, high, sample)
         return Surveyed(counts, seen_here, NamedRows.merge(named), words)
 
 
-def _in_block(batch: Batch, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
-    """Positions among the drawn rows, as positions in the block."""
-    rows = rows if drawn is None else drawn[rows]
-    return rows if batch.valid is None else batch.valid[rows]
+def _in_block(batch: Batch, drawn: np.ndarray | None) -> np.ndarray | None:
+    """Where the drawn rows lie in the block, unless they are all of it."""
+    if batch.valid is None or drawn is None:
+        return batch.valid if drawn is None else drawn
+    return batch.valid[drawn]
 
 
 def _ids(batch: Batch, column: str, drawn: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
-    return to_ids(batch.block.table[column].take(to_arrow(_in_block(batch, drawn, rows))))
+    return to_ids(batch.column(column).take(to_arrow(rows if drawn is None else drawn[rows])))
 
 
 def _merge(sample_size: int, parts: Sequence[Surveyed]) -> Surveyed:
     counts, surveys, named, vocabularies = zip(*parts, strict=True)
     whole = Survey.merge(surveys, sample_size)
-    words = {
-        at: Vocabulary.merge([one[at] for one in vocabularies]).only(whole.sample.points[:, at])
-        for at in vocabularies[0]
-    }
+    words = {j: Vocabulary.merge([one[j] for one in vocabularies]) for j in vocabularies[0]}
     return Surveyed(RowCounts.merge(counts), whole, NamedRows.merge(named), words)

@@ -75,56 +75,51 @@ def _narrowed(transform: Transform, rows: np.ndarray) -> Transform:
 def _choose(
     reader: Reader, seen: Survey, words: Mapping[int, Vocabulary], options: Options, log: Log
 ) -> Transform:
-    features, sample = _features(reader, seen.sample.points, words, options), seen.sample
+    features, sample = _features(reader, seen, words, options), seen.sample
     method = "auto" if options.scale == "always" else options.scale
     lengths = [name for name in LENGTHS if getattr(options, name) and options.scale == "auto"]
     if lengths and needs_rescaling(features):
         units = "the columns are in different units"
         log.say("scale", f"{units}, but {flag(lengths[0])} is taken in those; see --scale always")
-    transform = fit_transform(
-        features, sample.weight, sample.count, method, keep_units=bool(lengths)
-    )
+    transform = fit_transform(features, sample.weight, method, keep_units=bool(lengths))
     if method == "auto" and transform.is_scaled and len(features) > 1:
         log.say("scale", "the columns are in different units, so they are rescaled to count alike")
     if isinstance(transform, TableTransform):
-        _tell(features, transform, sample.count, log)
+        _tell(features, transform, log)
     return transform
 
 
 def _features(
-    reader: Reader, rows: np.ndarray, words: Mapping[int, Vocabulary], options: Options
+    reader: Reader, seen: Survey, words: Mapping[int, Vocabulary], options: Options
 ) -> list[Feature]:
     """The columns of --geo come first, and are one feature."""
-    rules, starts = options.rules(), reader.starts
+    rules, starts, rows = options.rules(), reader.starts, seen.sample.points
     kinds: dict = _KINDS | ({"vector": "direction"} if options.metric == "cosine" else {})
     features = [
         Feature(
             name,
             kinds.get(kind, kind),
-            rows.T[start:end],
+            rows.T[starts[j] : starts[j + 1]],
             rules.get(name, Rule()),
-            words[start].by_code() if start in words else {},
+            words[j].frequencies(seen.count) if j in words else None,
         )
-        for name, kind, start, end in zip(
-            reader.features, reader.kinds, starts, starts[1:], strict=False
-        )
+        for j, (name, kind) in enumerate(zip(reader.features, reader.kinds, strict=True))
     ]
     if options.geo:
         features[:2] = [Feature(", ".join(options.geo), "place", rows.T[:2])]
     return features
 
 
-def _tell(features: list[Feature], transform: TableTransform, counts: np.ndarray, log: Log) -> None:
+def _tell(features: list[Feature], transform: TableTransform, log: Log) -> None:
     pairs = list(zip(features, transform.encoders, strict=True))
     if logs := [one.name for one, encoder in pairs if isinstance(encoder, Logarithm)]:
         log.say("scale", f"on a log scale: {', '.join(logs)}", log_scale=logs)
     for one, encoder in pairs:
-        if isinstance(encoder, Category):
-            rest = np.average(~np.isin(one.values[0], encoder.codes), weights=counts)
+        if isinstance(encoder, Category) and (found := one.frequencies):
+            rest = 1 - found.counts[np.isin(found.codes, encoder.codes)].sum() / found.n_rows
             if rest > 0.05:
                 log.say(
                     "category",
-                    f"{rest:.0%} of the rows have a rarer value of {one.name} than its "
-                    f"{len(encoder.codes)} commonest, and count as alike in it; "
-                    f"--transform '{one.name}=category:N' tells N values apart",
+                    f"{rest:.0%} of the rows have a rare value of {one.name}, and count as alike "
+                    f"in it; --transform '{one.name}=category:N' tells the N commonest apart",
                 )

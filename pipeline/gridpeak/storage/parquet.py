@@ -1,7 +1,8 @@
 """Parquet files: what their footers say, and their rows as a stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -35,8 +36,9 @@ class Piece(NamedTuple):
     range_index: RangeIndex | None = None  # a column that the file holds only as a note
 
     def read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        """Those of these columns that the file has, typed as they are stored."""
-        with _opened(self.file, self.copy, len(schema), self.int96_unit) as (reader, source):
+        """Those of these columns that the file has, typed as they are stored or as dictionaries."""
+        coded = partial(_repeated_texts, schema, self.groups)
+        with _opened(self.file, self.copy, len(schema), self.int96_unit, coded) as (reader, source):
             stored = set(reader.schema_arrow.names)
             names = [name for name in schema.names if name in stored]
             n_read = 0
@@ -131,9 +133,13 @@ def _is_past_nanoseconds(values: pa.Array) -> bool:
 
 @contextmanager
 def _opened(
-    file: DataFile, copy: Location | None = None, n_columns: int = 1, int96_unit: str = "ns"
+    file: DataFile,
+    copy: Location | None = None,
+    n_columns: int = 1,
+    int96_unit: str = "ns",
+    coded: Callable[[pq.ParquetFile], list[int]] | None = None,
 ) -> Iterator[tuple[pq.ParquetFile, Any]]:
-    """A reader, and the open file below it."""
+    """A reader, and the open file below it. `coded` picks the leaves to read as dictionaries."""
     location = copy or file.location
     # Without a buffer, Arrow loads a whole row group. Pages bypass a small one, which spares a
     # copy, but remote reads are slow to start.
@@ -146,14 +152,32 @@ def _opened(
         else:
             source = RemoteFile(location)
         with source:
-            reader = pq.ParquetFile(
+            opener = partial(
+                pq.ParquetFile,
                 source,
                 buffer_size=buffer,
                 pre_buffer=False,
                 coerce_int96_timestamp_unit=int96_unit,
                 page_checksum_verification=True,
             )
+            reader = opener()
+            if coded and (leaves := coded(reader)):
+                reader = opener(metadata=reader.metadata, read_dictionary=leaves)
             yield reader, source
+
+
+def _repeated_texts(wanted: pa.Schema, groups: Sequence[int], reader: pq.ParquetFile) -> list[int]:
+    """The leaves that are wanted as dictionaries, and are so small that they have few values."""
+    paths = [[field.name] for field in wanted if pa.types.is_dictionary(field.type)]
+    leaves = (
+        [at for at, path in enumerate(reader.reader.column_paths) if path in paths] if paths else []
+    )
+
+    def is_small(leaf: int) -> bool:
+        chunks = (reader.metadata.row_group(group).column(leaf) for group in groups)
+        return all(one.total_uncompressed_size < 2 * one.num_values for one in chunks)
+
+    return [leaf for leaf in leaves if is_small(leaf)]
 
 
 def _batches(

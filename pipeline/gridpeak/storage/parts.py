@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from gridpeak.rows.source import Block, block_rows
+from gridpeak.rows.source import Block, Coded, block_rows
 from gridpeak_algorithms.errors import InputError
 
 from . import hive
@@ -15,6 +15,8 @@ from .listing import DataFile
 from .location import stamp
 from .metadata import FileMetadata
 from .retry import StorageError
+
+_TEXTS = (pa.string(), pa.large_string())
 
 
 class Contents(NamedTuple):
@@ -38,7 +40,7 @@ class FilePart:
 
     def blocks(self, columns: Sequence[str]) -> Iterator[Block]:
         names = dict.fromkeys([*columns, *(one.column for one in self.conditions)])
-        schema = pa.schema([self.schema.field(name) for name in names])
+        schema = pa.schema([self._field(name) for name in names])
         by_folder = groupby(self.pieces, lambda piece: hive.folder_of(piece.file, self.keys))
         for folder, pieces in by_folder:
             tables = (table for piece in pieces for table in self._read(piece, schema))
@@ -48,6 +50,15 @@ class FilePart:
                 )
             for table in _coalesce(tables):
                 yield Block(table, folder)
+
+    def _field(self, name: str) -> pa.Field:
+        field, plain = (
+            self.schema.field(name),
+            [*self.keys, *(one.column for one in self.conditions)],
+        )
+        if isinstance(name, Coded) and name not in plain and field.type in _TEXTS:
+            return field.with_type(pa.dictionary(pa.int32(), pa.string()))
+        return field
 
     def _read(self, piece: Any, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         stored = pa.schema([field for field in schema if field.name not in self.keys])

@@ -19,7 +19,7 @@ NOISE = np.random.default_rng(2).normal(size=N)
 
 def fitted(points, weights, method):
     features = [Feature(f"x{j}", "number", column[None]) for j, column in enumerate(points.T)]
-    return fit_transform(features, weights, np.ones(len(points)), method)
+    return fit_transform(features, weights, method)
 
 
 def auto(points):
