@@ -109,7 +109,7 @@ def test_the_layout_of_files_and_the_type_of_a_column_change_nothing(tmp_path):
     other = frame.astype({"plan": "category", "joined": "datetime64[s]"})
     for at, start in enumerate(range(0, len(frame), 30_000)):
         put(other[start : start + 30_000], f"parts/{at}.parquet", row_group_size=7000)
-    second = run("parts", "again", **MIXED, max_cells=500, keep="id")
+    second = run("parts", "again", **MIXED, max_cells=500, keep="id", workers=2)
     assert second.summary["transform"] == first.summary["transform"]
     np.testing.assert_array_equal(labels(second), labels(first))
     np.testing.assert_array_equal(predict(frame), labels(first))
@@ -296,6 +296,20 @@ def test_a_column_of_mostly_nan_is_left_out_unless_it_is_named():
     np.testing.assert_array_equal(predict(table.select(["x"])), labels(result))
     with pytest.raises(gridpeak.InputError, match='missing="impute"'):
         run(table, features="x,rare")
+
+
+def test_a_column_is_judged_empty_by_all_the_files_and_not_by_the_first(tmp_path):
+    (tmp_path / "parts").mkdir()
+    for at in range(4):
+        late, early = (pa.array(TRUTH * 1.0, mask=np.full(N, gap)) for gap in (at < 1, at > 0))
+        put(pa.table({"late": late, "early": early}), f"parts/{at}.parquet")
+    assert run("parts", missing="impute").summary["left_out"] == {"early": "75% empty"}
+
+
+def test_an_embedding_wins_over_a_count():
+    embedding = np.random.default_rng(0).normal(size=(N, 8))
+    result = run(pa.table({"e": vectors(embedding), "n_tokens": TRUTH}))
+    assert result.summary["left_out"] == {"n_tokens": "a number beside an embedding"}
 
 
 def test_without_measurements_the_categories_are_the_features():

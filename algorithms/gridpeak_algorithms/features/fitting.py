@@ -133,7 +133,7 @@ def _category(name: str, found: Frequencies, rule: Rule) -> Category:
                 f"column {name!r} is a key, not a category: each row has its own value; "
                 "leave it out of --features"
             )
-    n = int(rule.argument or min(np.count_nonzero(counts >= _RARE * n_rows), _LEVELS))
+    n = int(rule.argument or np.count_nonzero(counts[:_LEVELS] >= _RARE * n_rows))
     return Category(codes[:n], tuple(texts[:n])) if n else Category(np.array([MISSING]), (None,))
 
 

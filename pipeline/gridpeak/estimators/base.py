@@ -121,7 +121,7 @@ class Clusterer(ClusterMixin, TableInput):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Open a saved model as a fitted estimator, with the scaling that it was fitted with.
+        """Open a saved model as a fitted estimator, with the transform that it was fitted with.
 
         Parameters
         ----------

@@ -105,7 +105,8 @@ class TableInput(BaseEstimator):
         if options.geo:
             geo = options.geo if "geo" in self.get_params() else tuple(names[:2])
             options, names = replace(options, geo=geo), list(dict.fromkeys([*geo, *names]))
-        if self.get_params()["scale"] is None and (is_mixed or options.transform):
+        is_plain = not (is_mixed or options.transform or (options.geo and len(names) > 2))
+        if self.get_params()["scale"] is None and not is_plain:
             options = replace(options, scale="auto")
         if options.geo and not by_column and names != self._names:
             rows = self._validated(X, True, options.missing == "impute", reset=False)

@@ -82,7 +82,8 @@ def _choose(
         units = "the columns are in different units"
         log.say("scale", f"{units}, but {flag(lengths[0])} is taken in those; see --scale always")
     transform = fit_transform(features, sample.weight, method, keep_units=bool(lengths))
-    if method == "auto" and transform.is_scaled and len(features) > 1:
+    has_units = any(one.kind not in ("category", "flag") for one in features)
+    if method == "auto" and transform.is_scaled and has_units and len(features) > 1:
         log.say("scale", "the columns are in different units, so they are rescaled to count alike")
     if isinstance(transform, TableTransform):
         _tell(features, transform, log)
