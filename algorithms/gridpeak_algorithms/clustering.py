@@ -34,6 +34,15 @@ class Constraints:
 
 
 @dataclass(frozen=True, eq=False)
+class Levels:
+    """Nested clusterings of the cells, the coarsest first. Noise is the same at every level."""
+
+    labels: np.ndarray  # (levels, m) each numbered from 0, or NOISE
+    persistence: np.ndarray  # (levels,) the range of thresholds over which each is the best cut
+    own: int  # the level that equals the clustering's own labels
+
+
+@dataclass(frozen=True, eq=False)
 class Clustering:
     """An algorithm's result. Clusters are numbered from 0 in any order; the model ranks them."""
 
@@ -45,6 +54,8 @@ class Clustering:
     details: dict[str, np.ndarray] = field(default_factory=dict)  # such as the decision graph
     chosen: dict[str, float] = field(default_factory=dict)  # options set from the data
     notes: tuple[str, ...] = ()  # sentences for the user
+    stability: np.ndarray | None = None  # (k,) from 0 to 1: how well a cluster survives resampling
+    levels: Levels | None = None
 
     @property
     def n_clusters(self) -> int:
