@@ -69,6 +69,20 @@ def sklearn_kmeans(points, k):
     return KMeans(k, random_state=0).fit_predict(points)
 
 
+def on_embedding(method):
+    """A peer of the quality benchmark, on a file whose features are one column, `embedding`."""
+
+    def peer(source, target, k):
+        from quality_peers import Peers
+
+        column = pq.read_table(source, columns=["embedding"])["embedding"].combine_chunks()
+        points = column.flatten().to_numpy().reshape(len(column), -1).astype(np.float32)
+        labels = np.asarray(getattr(Peers(points, seed=None), method)(), np.int32)
+        pq.write_table(pa.table({"cluster": labels}), target / "all.parquet")
+
+    return peer
+
+
 def dask_ml(source, target, k):
     import dask
     import dask.array as da
@@ -113,6 +127,8 @@ PEERS = {
     "dbscan": in_memory(parallel_dbscan),
     "faiss": in_memory(faiss_kmeans, np.float32),
     "sklearn": in_memory(sklearn_kmeans),
+    "evoc": on_embedding("evoc"),
+    "umap-hdbscan": on_embedding("umap_hdbscan"),
     "dask-ml": dask_ml,
     "spark": spark,
 }
