@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Method:
     module: str
     options: tuple[str, ...] = ()  # the names of those that it takes, as in `Options`
-    outputs: tuple[str, ...] = ("distance",)  # what `--add` can write for each row
+    outputs: tuple[str, ...] = ("distance", "outlier")  # what `--add` can write for each row
     centre_based: bool = False  # It labels a row by its centres, and can fit on the sample alone.
     nested: bool = False  # Its clusters for a larger k only split those for a smaller one.
     suggests: bool = False  # Its `Prepared` has `suggest`.
@@ -75,14 +75,14 @@ def _call(function: Callable[..., Any], offered: Mapping[str, Any], *arguments: 
     return function(*arguments, **{n: offered[n] for n in names if offered[n] is not None})
 
 
-_SOFT = ("distance", "strength", "probabilities")
+_SOFT = ("distance", "outlier", "strength", "probabilities")
 
 # fmt: off
 METHODS = {
     "gsdpc": Method(
         "gridpeak_algorithms.gsdpc",
-        ("k", "neighbors", "min_cluster_size", "noise", "centres", "constraints"),
-        ("distance", "strength"), nested=True, suggests=True),
+        ("k", "neighbors", "min_cluster_size", "noise", "centres", "level", "constraints"),
+        ("distance", "outlier", "strength", "levels"), nested=True, suggests=True),
     "kmeans": Method("gridpeak_algorithms.kmeans", ("k", "init", "passes"), centre_based=True),
     "gsdpc-paper": Method(
         "gridpeak_algorithms.gsdpc_paper", ("k", "divisions", "constraints"), nested=True),

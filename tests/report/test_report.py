@@ -22,7 +22,7 @@ from gridpeak.plots.maps import Scene
 from gridpeak.plots.palette import Palette
 from gridpeak.steps.cluster import assemble, cluster
 from gridpeak.text.console import announce
-from gridpeak_algorithms.clustering import Clustering
+from gridpeak_algorithms.clustering import Clustering, Levels
 from results import job
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:gridpeak\\.")
@@ -155,6 +155,10 @@ def test_each_plot_draws_on_the_given_axes(swept, name):
     if name == "dendrogram":
         tree = cluster(swept.model.state, Options(algorithm="hierarchical", k=3))
         swept = replace(swept, model=tree)
+    if name == "levels":
+        state, own = swept.model.state, swept.model.cell_labels
+        nested = Clustering(own, levels=Levels(np.array([0 * own, own]), np.ones(2), 1))
+        swept = replace(swept, model=assemble(state, nested, Options(), state.rows))
     ax = Figure().subplots()
     options = {"features": [NAMES[1]]} if name == "pc_chart" else {}
     assert getattr(plots, name)(swept, ax, **options) is ax

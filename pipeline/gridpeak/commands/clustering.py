@@ -19,7 +19,7 @@ from gridpeak.options.keywords import (
 )
 from gridpeak.options.python import command
 from gridpeak.rows.reader import Reader
-from gridpeak.steps.cluster import cluster, cut_again
+from gridpeak.steps.cluster import cluster_grown, cut_again
 from gridpeak.steps.fit import Workspace, build_state
 from gridpeak.steps.labeller import Labeller
 from gridpeak.storage.manifest import CORES
@@ -189,8 +189,11 @@ def update(model: Path, input: Inputs, output: Path, **options: Unpack[UpdateOpt
                 return Result.load(job.output.location)
             return job.publish(old, changes=inherit_ids(old, old)[1])
         settings = replace(job.options, weight=job.options.weight or old.reader.weight)
-        if settings.centres:  # They name cells, which are about to change.
-            settings = replace(settings, k=len(settings.centres), centres=None)
+        if kept.names and "levels" in settings.add:
+            raise InputError(
+                "only `cluster` keeps its ids in an update, so the new levels would not match the "
+                "labels in OUTPUT; give this update an OUTPUT of its own"
+            )
         carry = carried_columns(job.source, settings)
         reader = reader_for(replace(job, options=settings))
         former = set(job.source.moved.values())
@@ -199,7 +202,7 @@ def update(model: Path, input: Inputs, output: Path, **options: Unpack[UpdateOpt
             job.source, reader, settings, job.runner, old=replace(old.state, files=files)
         )
         with job.log.step("cluster"):
-            new, changes = inherit_ids(old, cluster(state, settings))
+            new, changes = inherit_ids(old, cluster_grown(old, state, settings))
         labeller = Labeller(new, reader=reader, add=settings.add)
         labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part)
         kept.stage(job.output)
@@ -208,7 +211,7 @@ def update(model: Path, input: Inputs, output: Path, **options: Unpack[UpdateOpt
 
 @command
 def recut(model: Path, output: Path, **options: Unpack[RecutOptions]) -> Result:
-    """Cluster a model's cells again, with another k or other settings.
+    """Cluster a model's cells again, with another k, another level or other settings.
 
     No rows are read. Options that are left out stay as in the fit.
 

@@ -24,6 +24,7 @@ from . import peek
 from .default_features import default_features
 
 _SCALINGS = ("auto", "none", "standard", "robust", "minmax")
+_STEMS = {"probabilities": "probability", "levels": "level_"}  # where --add numbers its columns
 _RULES_FOR = {  # the transforms that suit a kind of column, where not all do
     "text": ("auto", "category"),
     "vector": _SCALINGS,
@@ -129,7 +130,7 @@ def carried_columns(source: FileSource, options: Options) -> list[str]:
     for name in keep:
         _require(source, name, "--keep", fields=False)
     label = options.label_column
-    added = tuple(f"{label}_{what.replace('ies', 'y')}" for what in options.add)
+    added = tuple(f"{label}_{_STEMS.get(what, what)}" for what in options.add)
     for name in [*keep, *source.partition_keys]:
         if name.lower() == label.lower() or name.startswith(added):
             raise InputError(

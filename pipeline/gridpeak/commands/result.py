@@ -39,7 +39,7 @@ class Result(Findings):
 
     Examples
     --------
-    >>> result = gridpeak.run("data/sample", "out", features="x,y", k=3)
+    >>> result = gridpeak.run("data/sample", "out", features="x,y", algorithm="kmeans", k=3)
     >>> list(result.clusters.columns)
     ['size', 'weight', 'radius', 'silhouette', 'centre_x', 'centre_y']
     """
@@ -105,7 +105,10 @@ class Result(Findings):
         listed, names = self.summary["clusters"], self.model.reader.names
         table = pd.DataFrame(listed, columns=["id", "size", "weight", "radius", "silhouette"])
         centres = pd.DataFrame([one["centre"] for one in listed], columns=names)
-        return table.join(centres.add_prefix("centre_")).set_index("id")
+        table = table.join(centres.add_prefix("centre_"))
+        if self.model.stability is not None:
+            table["stability"] = pd.Series([one["stability"] for one in listed], dtype=float)
+        return table.set_index("id")
 
     def report(self, projection: Projection = "pca") -> str:
         """Draw the report again.

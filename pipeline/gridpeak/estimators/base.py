@@ -9,8 +9,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gridpeak.methods import METHODS
 from gridpeak.model.format import load_model, save_model
 from gridpeak.model.model import Model
 from gridpeak.options import DECLARED, Options
@@ -105,6 +107,22 @@ class Clusterer(ClusterMixin, TableInput):
         """
         return self._labels(self._rows(X))
 
+    @available_if(lambda self: "outlier" in METHODS[self._algorithms[0]].outputs)
+    def outlier(self, X: Any) -> Any:
+        """Say how unusual each row is, whether it is in a cluster or noise.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples,)
+            The root mean square distance to the nearest fitted rows, after any scaling.
+        """
+        return self._extra(self._rows(X), "outlier", np.zeros(0))
+
     def save(self, path: str | PathLike[str], *, state: bool = True) -> None:
         """Write the model file, which `load` and `gridpeak.predict` open.
 
@@ -196,11 +214,11 @@ class Clusterer(ClusterMixin, TableInput):
         )
 
     def _extra(self, rows: Rows, name: str, like: np.ndarray) -> Any:
-        """One of the `--add` columns for each row; `like` is an empty result."""
+        """What one word of `--add` gives each row; `like` is an empty result."""
         labeller = Labeller(
             self.model_, self._finder(), array_reader(self.model_.reader, rows), [name]
         )
-        work = partial(_extra_of_part, labeller, name, like.dtype)
+        work = partial(_extra_of_part, labeller, like)
         return rows.map(work, like, positions=bool(self.model_.pins))
 
 
@@ -215,8 +233,6 @@ def _labels_of_part(labeller: Labeller, number: int, part: Part) -> np.ndarray:
     return joined(part, [one.labels for one in labeller.batches(number, part)])
 
 
-def _extra_of_part(
-    labeller: Labeller, name: str, dtype: np.dtype, number: int, part: Part
-) -> np.ndarray:
-    blocks = [one.extras[name] for one in labeller.batches(number, part)]
-    return joined(part, blocks).astype(dtype, copy=False)
+def _extra_of_part(labeller: Labeller, like: np.ndarray, number: int, part: Part) -> np.ndarray:
+    blocks = [np.column_stack([*one.extras.values()]) for one in labeller.batches(number, part)]
+    return joined(part, blocks).reshape(-1, *like.shape[1:]).astype(like.dtype, copy=False)

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
+from gridpeak.evaluation.summary import listed_levels
+from gridpeak.model.model import Model
 from gridpeak.options import TRANSFORM_OPTIONS, Options
 from gridpeak.rows.constrained import Pairs
 from gridpeak.steps.cluster import cut_again
@@ -40,6 +42,11 @@ class GSDPC(_Peaks):
     {attributes}
     decision_graph_ : dict of ndarray
         `rho` and `delta` for each cell, and the cells that are `centres`.
+    levels_ : list of dict
+        The nested clusterings, the coarsest first: `level`, `n_clusters`, `persistence`, and
+        `chosen` for the one that gives `labels_`. The paper's variant has none.
+    stability_ : ndarray of shape (n_ids,)
+        How well each cluster survives resampling, from 0 to 1. NaN where that is not known.
 
     Examples
     --------
@@ -49,11 +56,14 @@ class GSDPC(_Peaks):
     """
 
     _algorithms = ("gsdpc", "gsdpc-paper")
+    levels_: list[dict[str, Any]]
+    stability_: np.ndarray
 
     def __init__(
         self,
         n_clusters: int | None = None,
         *,
+        level: int | None = None,
         n_neighbors: int | None = None,
         min_cluster_size: int | None = None,
         noise: bool = True,
@@ -69,6 +79,7 @@ class GSDPC(_Peaks):
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.level = level
         self.n_neighbors = n_neighbors
         self.min_cluster_size = min_cluster_size
         self.noise = noise
@@ -134,14 +145,36 @@ class GSDPC(_Peaks):
             raise InputError("the paper's variant gives no strength; use the default one")
         return self._extra(rows, "strength", np.zeros(0, np.float32))
 
+    def predict_levels(self, X: Any) -> Any:
+        """Label rows at each of `levels_`.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray or Dask collection of shape (n_samples, n_levels)
+            Nested labels, the coarsest first. The chosen level's column is that of `predict`.
+        """
+        rows = self._rows(X)
+        if "levels" not in self.model_.method.outputs:
+            raise InputError("the paper's variant has no levels; use the default one")
+        return self._extra(rows, "levels", np.zeros((0, len(self.levels_)), np.int32))
+
     @as_parameters()
-    def recut(self, n_clusters: int | None = None, *, centres: Any = None) -> Self:
+    def recut(
+        self, n_clusters: int | None = None, *, level: int | None = None, centres: Any = None
+    ) -> Self:
         """Cluster the same cells again. No rows are read.
 
         Parameters
         ----------
         n_clusters : int, optional
             The new number of clusters. Default: chosen.
+        level : int, optional
+            One of `levels_` to take instead.
         centres : list of int, optional
             Cells of `decision_graph_` to use as centres instead.
 
@@ -151,15 +184,23 @@ class GSDPC(_Peaks):
             A fitted copy. It has no `labels_`, so call its `predict`.
         """
         check_is_fitted(self)
-        other = copy(self).set_params(n_clusters=n_clusters)
+        other = copy(self).set_params(n_clusters=n_clusters, level=level)
         vars(other).pop("labels_", None)
-        cut = Options.parse("recut", {"centres": centres})
+        cut = Options.parse("recut", {"centres": centres, "level": level})
         old, own = self.model_, other._options()
         transform = {
             name: old.parameters.get(name, getattr(Options, name)) for name in TRANSFORM_OPTIONS
         }
         other._adopt(cut_again(old, cut.resuming(old.algorithm, own.stored() | transform)))
+        if level is not None and "level" not in (stored := other.model_.parameters):
+            other.set_params(n_clusters=stored.get("k"), level=None)  # It was cut by its size.
         return other
+
+    def _adopt(self, model: Model) -> None:
+        super()._adopt(model)
+        unknown = np.full(len(model.ids), np.nan)
+        self.stability_ = self._by_id(unknown if model.stability is None else model.stability)
+        self.levels_ = listed_levels(model)
 
     def _options(self, **overrides: Any) -> Options:
         if self.variant not in ("default", "paper"):

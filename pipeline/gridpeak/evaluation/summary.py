@@ -7,7 +7,6 @@ import numpy as np
 
 from gridpeak import __version__
 from gridpeak.model.model import Model
-from gridpeak.rows.reader import Reader
 from gridpeak.steps.label import Labelled
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
@@ -30,7 +29,7 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
     with np.errstate(over="ignore", invalid="ignore"):
         evidence = Evidence.of(model, labelled)
         scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
-        clusters = _describe(found.take(listed), reader, evidence)
+        clusters = _describe(found.take(listed), model, evidence)
     gaps = {name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n}
     scaling = reader.transform.scaling() if reader.transform.is_linear else None
     return {
@@ -56,8 +55,20 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         "transform": plain(treatments(reader)),
         "constraints": facts.constraints,
         "notes": list(model.clustering.notes),
+        "levels": listed_levels(model),
         "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
     }
+
+
+def listed_levels(model: Model) -> list[dict[str, Any]]:
+    """The nested levels, the coarsest first. Most algorithms have none."""
+    if (levels := model.clustering.levels) is None:
+        return []
+    figures = zip(model.require_levels().n_clusters, plain(levels.persistence), strict=True)
+    return [
+        {"level": at, "n_clusters": k, "persistence": persistence, "chosen": at == int(levels.own)}
+        for at, (k, persistence) in enumerate(figures)
+    ]
 
 
 def plain(value: Any) -> Any:
@@ -72,19 +83,28 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _describe(clusters: Cells, reader: Reader, evidence: Evidence) -> list[dict[str, Any]]:
+def _describe(clusters: Cells, model: Model, evidence: Evidence) -> list[dict[str, Any]]:
     columns = {
         "id": clusters.key,
         "size": clusters.count,
         "weight": clusters.weight,
         "silhouette": _silhouettes(clusters.key, evidence),
-        **profiles(clusters, reader),
+        "stability": _stabilities(clusters.key, model),
+        **profiles(clusters, model.reader),
     }
     lists = {name: plain(column) for name, column in columns.items()}
     return [
         {name: values[at] for name, values in lists.items() if at < len(values)}
         for at in range(len(clusters))
     ]
+
+
+def _stabilities(ids: np.ndarray, model: Model) -> np.ndarray:
+    """The stability of each of these clusters, or NaN."""
+    if (stability := model.stability) is None:
+        return np.full(len(ids), np.nan)
+    order = np.argsort(model.ids)
+    return stability[order[np.searchsorted(model.ids, ids, sorter=order)]]
 
 
 def _silhouettes(ids: np.ndarray, evidence: Evidence) -> np.ndarray:

@@ -15,6 +15,7 @@ from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.kernels.arrays import column_major, look_up
 
+from .levels import LevelIds
 from .state import State
 
 
@@ -52,6 +53,8 @@ class Model:
     clusters: Cells  # the fit's estimate of each cluster, keyed by id, -1 for noise
     facts: Facts
     index: CellIndex | None  # finds a row's cell, where the cell gives the label
+    cell_weights: np.ndarray | None  # (m,) of the index's cells; older model files lack them
+    level_ids: LevelIds | None  # where the clustering has levels
     pins: Pins | None  # knows the constrained rows again, whose labels are `clustering.pinned`
     known_state: State | None  # None for a model file that was opened without its state
 
@@ -63,6 +66,12 @@ class Model:
             raise ValueError("the labels do not match the cells")
         if clustering.rule and clustering.rule.centres.shape[1] != d:
             raise ValueError("the centres do not match the features")
+        if self.cell_weights is not None and self.cell_weights.shape != clustering.labels.shape:
+            raise ValueError("the weights do not match the cells")
+        if clustering.levels and self.level_ids:
+            shape = len(clustering.levels.labels), len(clustering.labels) + clustering.n_clusters
+            if self.level_ids.table.shape != shape:
+                raise ValueError("the levels do not match the cells")
 
     @classmethod
     def of(
@@ -76,7 +85,7 @@ class Model:
     ) -> Self:
         """The model of a clustering of the state's cells, with no history."""
         pinned = state.constraints if clustering.pinned is not None else None
-        chosen = _chosen(state, clustering, parameters)
+        chosen, cells = _chosen(state, clustering, parameters), state.cells
         return cls(
             algorithm=algorithm,
             parameters=parameters,
@@ -88,6 +97,8 @@ class Model:
             clusters=clusters,
             facts=Facts(chosen, state.smallest_visible, _constraint_effects(state, clustering)),
             index=None if clustering.rule else state.index,
+            cell_weights=None if clustering.rule else cells.weight,
+            level_ids=LevelIds.of(clustering, ids, cells.weight, cells.count, pinned),
             pins=Pins.of(pinned.names, pinned.points) if pinned else None,
             known_state=state,
         )
@@ -107,6 +118,23 @@ class Model:
                 "OUTPUT of the fit, or keep the file that ends in .state with the model"
             )
         return self.known_state
+
+    def require_levels(self) -> LevelIds:
+        if self.level_ids is None:
+            raise _too_old("levels")
+        return self.level_ids
+
+    def require_cell_weights(self) -> np.ndarray:
+        if self.cell_weights is None:
+            raise _too_old("outlier scores")
+        return self.cell_weights
+
+    @property
+    def stability(self) -> np.ndarray | None:
+        """(k,) in the order of `ids`; NaN for a cluster that has only constrained rows."""
+        if (known := self.clustering.stability) is None:
+            return None
+        return np.append(known, np.full(len(self.ids) - len(known), np.nan))
 
     @property
     def cell_labels(self) -> np.ndarray:
@@ -157,6 +185,13 @@ def place(
 def to_cluster_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A clustering's own labels as cluster ids. Noise stays noise."""
     return look_up(np.append(ids, np.int32(NOISE)), labels)
+
+
+def _too_old(what: str) -> InputError:
+    return InputError(
+        f"this model was fitted before gridpeak had {what}; run `gridpeak recut` on the OUTPUT of "
+        "its fit, and use the new model"
+    )
 
 
 def _chosen(state: State, clustering: Clustering, parameters: dict[str, Any]) -> dict[str, Any]:

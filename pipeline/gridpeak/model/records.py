@@ -1,8 +1,9 @@
 """The stored format, version 2: a model and its state as nested dicts of JSON values and arrays.
 
 The keys and tags here are the format. Classes and their fields may be renamed freely, as long as
-these functions still write and read the same records. A change to a record needs a new version, and
-a step in `upgrades.py`.
+these functions still write and read the same records. A new key may be added if files without
+it still open, and older releases pass it over. Any other change needs a new version, and a step in
+`upgrades.py`.
 """
 
 from dataclasses import replace
@@ -17,7 +18,7 @@ from gridpeak.rows.counts import RowCounts
 from gridpeak.rows.reader import Reader
 from gridpeak.storage.counted import Receipt
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.clustering import Clustering, Constraints
+from gridpeak_algorithms.clustering import Clustering, Constraints, Levels
 from gridpeak_algorithms.features.impute import Imputer
 from gridpeak_algorithms.features.table import TableTransform
 from gridpeak_algorithms.features.transform import Transform
@@ -26,6 +27,7 @@ from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.grid.grid import Grid
 from gridpeak_algorithms.grid.survey import Survey
 
+from .levels import LevelIds
 from .model import Facts, Model
 from .state import State
 
@@ -35,6 +37,7 @@ Record = dict[str, Any]
 _CELLS = ("key", "count", "weight", "mean", "variance", "low", "high")
 _INDEX = ("key", "mean", "spread", "low", "high")
 _CLUSTERING = ("labels", "marks_noise", "strength", "pinned", "details", "chosen", "notes")
+_LEVELS = ("labels", "persistence", "own")
 _SAMPLE = ("hashes", "points", "weight", "count", "ids", "complete")
 _COLUMNS = ("features", "widths", "dtype", "weight", "id", "kinds", "impute", "left_out")
 _IMPUTER = ("shares", "means", "deviations", "bounds")
@@ -72,6 +75,11 @@ def model_record(model: Model) -> Record:
         "facts": _keys(model.facts, "chosen", "smallest_visible", "constraints"),
         "cell_index": index and {"grid": _grid_record(index.grid), **_keys(index, *_INDEX)},
         "pins": model.pins and _keys(model.pins, "screens", "hashes"),
+        # Files from before these keys lack them.
+        "cell_weights": index and model.cell_weights,
+        "stability": model.clustering.stability,
+        "levels": model.clustering.levels and _keys(model.clustering.levels, *_LEVELS),
+        "level_ids": model.level_ids and model.level_ids.table,
     }
 
 
@@ -99,7 +107,10 @@ def model_from(record: Record, private: Record | None) -> Model:
     algorithm, parameters, ids = (record[key] for key in ("algorithm", "parameters", "ids"))
     reader = Reader(**record["columns"], transform=_transform_from(record["transform"]))
     clustering = Clustering(
-        **record["clustering"], rule=record["rule"] and _untagged(record["rule"])
+        **record["clustering"],
+        rule=record["rule"] and _untagged(record["rule"]),
+        stability=record.get("stability"),
+        levels=record.get("levels") and Levels(**record["levels"]),
     )
     bounds = dict.fromkeys(["low", "high"], np.full_like(record["clusters"]["mean"], np.nan))
     clusters = Cells(**record["clusters"], **(private["cluster_bounds"] if private else bounds))
@@ -121,6 +132,8 @@ def model_from(record: Record, private: Record | None) -> Model:
         clusters=clusters,
         facts=Facts(**record["facts"]),
         index=index and CellIndex(**index | {"grid": _grid_from(index["grid"])}),
+        cell_weights=record.get("cell_weights"),
+        level_ids=LevelIds(record["level_ids"]) if clustering.levels else None,
         pins=record["pins"] and Pins(**record["pins"]),
         known_state=None,
         **history,

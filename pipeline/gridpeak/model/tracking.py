@@ -46,6 +46,8 @@ def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
     clusters = new.clusters.pool(renamed(new.clusters.key))
     ids, next_id = renamed(new.ids), old.next_id + len(fresh)
     new = replace(new, ids=ids, next_id=next_id, clusters=clusters, inherits_ids=True)
+    if new.level_ids:
+        new = replace(new, level_ids=new.level_ids.with_own_ids(new.clustering, ids))
     splits = _families([(a, names[b]) for (a, b), share in came.items() if share >= _MOSTLY])
     merges = _families([(names[b], a) for (a, b), share in went.items() if share >= _MOSTLY])
     changes = {

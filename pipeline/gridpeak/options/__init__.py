@@ -34,7 +34,7 @@ SCOPES = {
     "compare": {"job", "read", "cells", "algorithm", "compare"},
     "recut": {"job", "algorithm", "recut"},
 }
-_WAYS_TO_CUT = ("k", "centres", "distance", "init")
+_WAYS_TO_CUT = ("k", "level", "centres", "distance", "init")
 _SYNONYMS = {"clusters": "k", "n_clusters": "k"}
 
 
@@ -64,6 +64,10 @@ class Options:
         "cells", NAMES, "Columns to leave out of the default features.")
     algorithm: str = option("choice", MethodName("run"), "The clustering algorithm.", DEFAULT)
     k: int | None = option("algorithm", CLUSTERS, "Number of clusters. Default: chosen.")
+    level: int | None = option(
+        "algorithm", IntRange(0),
+        "Which of the nested levels gives the clusters, 0 being the coarsest (gsdpc). "
+        "Default: chosen.")
     ks: tuple[int, ...] = option(
         "sweep", Many(CLUSTERS, "2..12"), "The numbers of clusters to try.", tuple(range(2, 13)))
     chart_features: tuple[tuple[str, ...], ...] | None = option(
@@ -144,7 +148,7 @@ class Options:
     label_column: str = option("write", TEXT, "Name of the column of labels.", "cluster")
     add: tuple[str, ...] = option(
         "write", Many(Choice(OUTPUTS), "a,b"),
-        "More columns for each row: strength, probabilities, distance, core.", ())
+        "More columns for each row: strength, probabilities, distance, outlier, levels, core.", ())
 
     scheduler: str | None = option("job", TEXT, "Address of a running Dask scheduler.")
     cluster_config: str | None = option("job", TEXT, "File that describes a Dask cluster.")
@@ -192,6 +196,11 @@ class Options:
         terms = (term.rpartition("=") for term in self.transform or ())
         return {name: Rule.parse(rule) for name, _, rule in terms}
 
+    @property
+    def adds_need_points(self) -> bool:
+        """Whether a column of --add needs a row's own values, and not only its cell."""
+        return not {"distance", "outlier"}.isdisjoint(self.add)
+
     def named_columns(self) -> list[str]:
         """The columns that the options on features name."""
         return [*(self.geo or ()), *(self.features or ()), *(self.exclude or ()), *self.rules()]
@@ -236,6 +245,9 @@ class Options:
     def _check_combination(self) -> None:
         if METHODS[self.algorithm].exact and self.sample:
             raise InputError(f"{self.algorithm} is exact and does not use --sample; leave it out")
+        if self.level is not None and (self.k or self.centres):
+            other = "--clusters" if self.k else "--centres"
+            raise InputError(f"--level and {other} both set the clusters; leave one out")
         if self.constraints and not self.id:
             raise InputError("--constraints names rows by their id; add --id COLUMN")
         if self.geo is not None and len(self.geo) != 2:
@@ -286,7 +298,7 @@ def _spell(kind: Any, value: Any) -> str:
 def taken_by(command: str) -> list[str]:
     """The names of a command's options. In `sweep`, --clusters is the list `ks`."""
     names = [name for name, one in DECLARED.items() if one.metadata["scope"] in SCOPES[command]]
-    return [name for name in names if name != "k" or "ks" not in names]
+    return [name for name in names if name not in ("k", "level") or "ks" not in names]
 
 
 def _canonical(command: str, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,6 +93,7 @@ class _Algorithm(TypedDict, total=False):
 
 
 class _OneCut(_Algorithm, total=False):
+    level: int | None
     k: int | None
     clusters: int | None
     n_clusters: int | None

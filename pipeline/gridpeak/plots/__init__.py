@@ -13,12 +13,14 @@ from gridpeak_algorithms.errors import InputError
 from . import graphs, maps
 from .axes import draw
 from .chart import Chart
+from .icicle import icicle
 
 __all__ = [
     "cluster_map",
     "decision_graph",
     "dendrogram",
     "elbow",
+    "levels",
     "pc_chart",
     "silhouette_by_k",
     "silhouettes",
@@ -68,6 +70,23 @@ def decision_graph(result: Findings, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     return _draw(graphs.decision_graph(result.model), ax, "gsdpc, gsdpc-paper or dpc")
+
+
+def levels(result: Findings, ax: Any = None) -> Any:
+    """The nested levels as an icicle chart: each cluster lies under the one that it is part of.
+
+    Parameters
+    ----------
+    result : Result
+        What a command returned, or `Result.load` opened.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return _draw(icicle(result.model), ax, "gsdpc, and two levels or more")
 
 
 def dendrogram(result: Findings, ax: Any = None) -> Any:

@@ -9,6 +9,7 @@ from gridpeak.evaluation.findings import Findings
 from gridpeak.evaluation.scores import Evidence
 from gridpeak.plots import graphs
 from gridpeak.plots.chart import Chart
+from gridpeak.plots.icicle import icicle
 from gridpeak.plots.maps import Scene, cluster_map
 from gridpeak.plots.palette import Palette
 from gridpeak.text import sentences, tables
@@ -31,6 +32,7 @@ def page(result: Findings, projection: str) -> str:
     scene, evidence = Scene.of(model, projection), Evidence.of(model)
     charts = {
         "map": cluster_map(model, scene),
+        "levels": icicle(model),
         "decision_graph": graphs.decision_graph(model),
         "dendrogram": graphs.dendrogram(model),
         "silhouettes": graphs.silhouettes(evidence),
@@ -50,6 +52,7 @@ def page(result: Findings, projection: str) -> str:
         tables={
             "scores": details.scores(summary),
             "features": details.features(summary, model.reader.names),
+            "levels": details.levels(summary),
             "trials": tables.trials(summary),
             "stabilities": tables.stabilities(summary),
             "peaks": details.peaks(model),
@@ -91,6 +94,7 @@ def _opening(result: Findings, contact: Callable[[], float]) -> dict[str, Any]:
                 "share": sentences.percent(one["size"] / total),
                 "radius": sentences.length(one["radius"], summary["metric"]),
                 "silhouette": tables.score("silhouette", one["silhouette"]),
+                "stability": None if one.get("stability") is None else f"{one['stability']:.2f}",
                 "traits": sentences.traits(one, names, summary["metric"]),
             }
             for one in clusters

@@ -59,6 +59,18 @@ def _value(name: str, centre: Any, std: float | None, categories: Mapping[str, A
     return f"{number(centre, std)} ± {number(std)}"
 
 
+def levels(summary: Summary) -> Table:
+    rows = [
+        [
+            f"{one['level']}{' (chosen)' if one['chosen'] else ''}",
+            f"{one['n_clusters']:,}",
+            number(one["persistence"]),
+        ]
+        for one in summary.get("levels", ())
+    ]
+    return rows and [["level", "clusters", "persistence"], *rows]
+
+
 def peaks(model: Model) -> Table:
     details, transform = model.clustering.details, model.reader.transform
     if "rho" not in details:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from gridpeak.methods import METHODS
+from gridpeak.model.levels import ranks_by_weight
 from gridpeak.model.model import Model, to_cluster_ids
 from gridpeak.model.state import State
 from gridpeak.model.tracking import inherit_ids
 from gridpeak.options import LENGTHS, Options
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Clustering
+from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.kernels.arrays import column_major
 
 
@@ -31,8 +33,21 @@ def cluster_each(state: State, options: Options, ks: Sequence[int | None]) -> It
 
 def cut_again(old: Model, options: Options) -> Model:
     """Another clustering of a model's cells. Ids that have been kept from run to run still are."""
-    new = cluster(old.state, options)
+    new = cluster(old.state, _as_listed(old, options))
     return inherit_ids(old, new)[0] if old.inherits_ids else new
+
+
+def cluster_grown(old: Model, state: State, options: Options) -> Model:
+    """Cluster a state that has more rows than that of `old`, at the same resolution."""
+    if options.centres:  # They name cells, which have changed.
+        return cluster(state, replace(options, k=len(options.centres), centres=None))
+    if options.level is None:
+        return cluster(state, options)
+    # Levels come and go as the data grows, so the nearest in its number of clusters is taken.
+    default = cluster(state, replace(options, level=None))
+    sizes = np.array(default.require_levels().n_clusters)
+    level = int(abs(np.log1p(sizes) - np.log1p(len(old.ids))).argmin())
+    return cluster(state, replace(options, level=level))
 
 
 def assemble(state: State, clustering: Clustering, options: Options, rows: Cells) -> Model:
@@ -43,8 +58,8 @@ def assemble(state: State, clustering: Clustering, options: Options, rows: Cells
         members, labels = _with_pinned_rows(state, clustering)
     weight = np.bincount(labels + 1, members.weight, clustering.n_clusters + 1)[1:]
     ids = np.arange(len(weight), dtype=np.int32)
-    if not options.init:  # Rounded, so that the order in which weights were summed breaks no tie.
-        ids[np.argsort(-np.round(weight / members.weight.sum(), 12), kind="stable")] = ids.copy()
+    if not options.init:
+        ids = ranks_by_weight(weight, members.weight.sum())
     clusters = members.pool(to_cluster_ids(ids, labels))
     return Model.of(options.algorithm, options.stored(), state, clustering, ids, clusters)
 
@@ -63,6 +78,23 @@ def offered(state: State, options: Options) -> dict[str, Any]:
         values.setdefault("k", len(options.init))
     more = {"rows": state.rows, "constraints": state.constraints, "transform": transform}
     return values | more | {"seed": options.seed}
+
+
+def _as_listed(old: Model, options: Options) -> Options:
+    """Options under which --level N gives the level that `old` lists as N.
+
+    The algorithm numbers the levels of its default cut. A cut by k or by centres lists others.
+    """
+    k, centres = old.parameters.get("k"), old.parameters.get("centres")
+    levels, level = old.clustering.levels, options.level
+    if level is None or levels is None or not (k or centres):
+        return options
+    sizes = old.require_levels().n_clusters
+    if level >= len(sizes):
+        raise InputError(f"the model has the levels 0 to {len(sizes) - 1}; lower --level")
+    if level == levels.own:
+        return replace(options, level=None, k=k, centres=centres)
+    return replace(options, level=None, k=sizes[level])
 
 
 def _with_pinned_rows(state: State, clustering: Clustering) -> tuple[Cells, np.ndarray]:

@@ -16,6 +16,8 @@ from gridpeak.rows.source import Part
 from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.grid.cell_index import CellIndex
 
+from .outliers import OutlierScore
+
 Carry = Sequence[str | None]  # the columns that a batch's block must have besides the features
 
 
@@ -80,6 +82,9 @@ class Labeller:
         self.ids, self.add = model.ids, add
         self.centres = model.centres if "distance" in add else None
         self.strength = model.clustering.strength if "strength" in add else None
+        self.outlier = OutlierScore.of(model) if "outlier" in add else None
+        self.levels = model.require_levels() if "levels" in add else None
+        self.cell_labels = model.clustering.labels if self.levels else None
         is_soft = {"strength", "probabilities"} & set(add)
         self.soft_rule: Any = model.clustering.rule if is_soft else None
 
@@ -109,6 +114,11 @@ class Labeller:
                 extras[f"probability_{self.ids[at]}"] = shares[:, at]
         if self.centres is not None:
             extras["distance"] = self.reader.transform.distances(points, self.centres, found.labels)
+        if self.outlier:
+            extras["outlier"] = self.outlier.of_rows(points, found.labels, found.cells)
+        if self.levels and self.cell_labels is not None and found.cells is not None:
+            by_level = self.levels.of_rows(self.cell_labels, found.labels, found.cells)
+            extras |= {f"level_{level}": ids for level, ids in enumerate(by_level)}
         if "core" in self.add and found.core is not None:
             extras["core"] = found.core.astype(np.int8)
         return extras

@@ -172,6 +172,8 @@ def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Keep only the larger clusters", "--min-cluster-size ROWS"
     if silhouette is not None and silhouette < 0.5 and method.centre_based:
         yield "Allow clusters of any shape", f"--algorithm {DEFAULT}"
+    if len(summary.get("levels", ())) > 1:
+        yield "Take a coarser or a finer level", "gridpeak recut MODEL OUTPUT --level N"
     if "centres" in method.options:
         yield (
             "Pick other centres from the decision graph",
