@@ -47,7 +47,7 @@ def fit_model(
 ) -> tuple[Model, Finder]:
     """The model, and the quickest finder of these rows' labels."""
     by_centres = METHODS[options.algorithm].centre_based
-    by_cell_alone = not (by_centres or pairs or options.sample or "distance" in options.add)
+    by_cell_alone = not (by_centres or pairs or options.sample or options.adds_need_points)
     scratch = workspace.scratch if workspace.caches_keys and by_cell_alone else None
     keys = scratch and scratch / "keys"
     state = build_state(
