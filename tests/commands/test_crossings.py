@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score as ari, pairwise_distances
 import gridpeak
 from arrays import blobs
 from gridpeak.cli import cli
-from gridpeak_algorithms.gsdpc.knn_graph import KnnGraph
+from gridpeak_algorithms.gsdpc.sites import Sites
 from tables import labels_in, run, write
 
 QUIET = {"quiet": True, "report": False, "overwrite": True}
@@ -193,8 +193,8 @@ def test_only_a_fit_reports_passes(tmp_path):
 
 def test_suggest_looks_at_the_neighbourhoods_of_the_fit(tmp_path, monkeypatch):
     result = run(write(tmp_path / "in", blobs(300)[0]), tmp_path / "out", neighbors=7, seed=5)[0]
-    asked, real = [], KnnGraph.of
-    monkeypatch.setattr(KnnGraph, "of", lambda cells, *how: asked.append(how) or real(cells, *how))
+    asked, real = [], Sites.of
+    monkeypatch.setattr(Sites, "of", lambda cells, *how: asked.append(how[:2]) or real(cells, *how))
     assert gridpeak.suggest(result.output) and asked == [(7, 5)]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_TRACKED = 16  # directions that the iteration follows
+_SPARE = 14  # directions that the iteration follows beyond those asked for
 _FITTED = 4096  # rows
 
 
@@ -13,15 +13,20 @@ def principal_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     first 4,096 points.
     """
     centred = points - points[:_FITTED].mean(axis=0, dtype=np.float64)
-    some = centred[:_FITTED]
-    basis = np.random.default_rng(0).normal(size=(points.shape[1], _TRACKED))
+    axes, shares = principal_axes(centred[:_FITTED], 2)
+    return centred @ axes, shares
+
+
+def principal_axes(centred: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first (d, n) principal axes of centred points, and each one's share of the variance."""
+    basis = np.random.default_rng(0).normal(size=(centred.shape[1], n + _SPARE))
     for _ in range(6):
-        basis = np.linalg.qr(some.T @ (some @ basis))[0]
-    reduced = some @ basis
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    reduced = centred @ basis
     variances, turns = np.linalg.eigh(reduced.T @ reduced)
-    axes = basis @ turns[:, :-3:-1]
+    axes = basis @ turns[:, : -n - 1 : -1]
     axes *= np.sign(axes[abs(axes).argmax(axis=0), range(axes.shape[1])])
-    return centred @ axes, variances[:-3:-1].clip(0) / ((some**2).sum() or 1)
+    return axes, variances[: -n - 1 : -1].clip(0) / ((centred**2).sum() or 1)
 
 
 def tsne_plane(points: np.ndarray, seed: int) -> np.ndarray:

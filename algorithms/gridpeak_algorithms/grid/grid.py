@@ -119,7 +119,7 @@ def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> BoxT
         min_rows = min(rows_per_leaf, 4) + 1
         return BoxTree.build(points, min(size, len(points) // rows_per_leaf), min_rows)
     # An anchor wants more rows than a box, unless that would leave too few for many clusters.
-    wanted = max(len(points) // (2 * rows_per_leaf - 1), min(len(points) // 6, 4096), 1)
+    wanted = max(len(points) // (2 * rows_per_leaf - 1), min(len(points) // 2, 8192), 1)
     return Voronoi.build(points[: 16 * size], min(size, wanted), seed)
 
 

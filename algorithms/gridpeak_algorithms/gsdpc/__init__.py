@@ -1,23 +1,34 @@
 """GS-DPC: cells climb to density peaks, and peaks merge until each stands clear of the rest.
 
 After Yang and Liu (2024), with cells that adapt to the data, steps only between neighbours, and
-centres chosen by prominence. Costs one search for each cell's nearest neighbours, then O(m).
+centres chosen from a merge tree. Costs one search for each cell's nearest neighbours, then about
+O(m log m). docs/gsdpc.md has the equations.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.clustering import NOISE, Clustering, Constraints, check_k
+from gridpeak_algorithms.clustering import NOISE, Clustering, Constraints, Levels, check_k
 from gridpeak_algorithms.errors import InputError
 
-from . import merge, necks, propagation
+from . import propagation
 from .active_queries import Questions, best_questions
 from .knn_graph import KnnGraph
-from .merge import NONE, Regions
+from .levels import levels_around
 from .noise import depths, is_noise
+from .parameters import DEFAULTS, Parameters
+from .partition import Partitioner
+from .regions import NONE
+from .sites import Sites
+from .stability import RESAMPLES, stability
+
+if TYPE_CHECKING:
+    from .guidance import Guide
 
 
 class Prepared:
@@ -31,22 +42,27 @@ class Prepared:
         min_cluster_size: int | None = None,
         noise: bool = True,
         centres: Sequence[int] | None = None,
+        level: int | None = None,
         constraints: Constraints | None = None,
         seed: int = 0,
+        parameters: Parameters = DEFAULTS,
     ) -> None:
         self.cells, self.neighbors, self.least = cells, neighbors, min_cluster_size or 0
-        self.marks_noise, self.centres = noise, centres
-        self.constraints, self.seed = constraints, seed
+        self.marks_noise, self.centres, self.level = noise, centres, level
+        self.constraints, self.seed, self.parameters = constraints, seed, parameters
 
     @cached_property
     def graph(self) -> KnnGraph:
-        return KnnGraph.of(self.cells, self.neighbors, self.seed)
+        sites = Sites.of(self.cells, self.neighbors, self.seed, self.parameters)
+        return KnnGraph.of(sites, self.seed, self.parameters)
 
     @cached_property
-    def natural(self) -> Regions:
-        """The clusters with no k and no constraints."""
-        graph = self.graph
-        return necks.confirm(graph, merge.merge(graph, graph.links, merge.basins(graph)))
+    def partitioners(self) -> list[Partitioner]:
+        """That of the graph, then those of its resamples."""
+        graph, rng = self.graph, np.random.default_rng(self.seed)
+        keep = graph.sites.of_cell[_picked(self.centres, self.cells)]
+        graphs = [graph, *(graph.resampled(rng) for _ in range(RESAMPLES))]
+        return [Partitioner(one, self.least, keep) for one in graphs]
 
     def cut(self, k: int | None) -> Clustering:
         """Cluster the cells around their prominent peaks, or k peaks, or the cells in `centres`.
@@ -54,79 +70,117 @@ class Prepared:
         `details` has the decision graph: (m,) "rho" (1 at the densest cell), "delta" and
         "prominence", and the "centres" of clusters 0, 1, ...
         """
-        cells, constraints, least = self.cells, self.constraints, self.least
-        keep = _picked(self.centres, k, cells)
-        k = k or len(keep)
-        check_k(k, cells)
-        if len(cells) == 1:
-            return _one_cell(k, self.marks_noise, constraints)
-        graph, natural = self.graph, self.natural
-        regions, outcast = _regions(graph, natural, k, least, keep)
-        pinned, constrained = None, NONE
-        if constraints is None:
-            shares = propagation.settle(graph, regions.labels, regions.peaks)
-        else:
-            from .guidance import Guide  # It imports SciPy, which is slow to load.
-
-            guide = Guide(graph, natural, constraints, k, least, keep)
-            regions, constrained = guide.shape(regions), constraints.cell
-            shares = propagation.settle(graph, regions.labels, regions.peaks)
-            shares, pinned = guide.pin(shares, regions.peaks)
+        k = self._checked(k)
+        if len(self.cells) == 1:
+            return _one_cell(k, self.marks_noise, self.constraints)
+        graph, (plain, *resampled) = self.graph, self.partitioners
+        if k > len(graph):
+            raise InputError(f"k is {k}, but only {len(graph)} rows differ by more than rounding")
+        rough, guide = plain.cut(k), self._guide(plain, k)
+        if np.bincount(rough, graph.sites.count).min() < self.least:
+            raise InputError(
+                f"there are not {k or 1} clusters of at least {self.least} rows; "
+                "lower --min-cluster-size"
+            )
+        rough = guide.shape(rough) if guide else rough
+        rough, centres = _by_centre(plain, rough)
+        shares, pinned = propagation.settle(graph, rough, centres), None
+        if guide:
+            shares, pinned = guide.pin(shares, centres)
         labels = shares.labels.copy()
-        if np.bincount(labels, cells.count).min() < least:
-            labels = regions.labels
+        if np.bincount(labels, graph.sites.count).min() < self.least:
+            labels = rough
+        levels = levels_around(graph, plain.tree.leaf, labels)
         depth = depths(graph, labels)
-        if self.marks_noise:
-            marked = outcast | is_noise(graph, depth, constrained)
-            marked[regions.peaks] = marked[constrained[cells.spread[constrained] == 0]] = False
-            marked &= (np.bincount(labels, cells.count * ~marked) >= least)[labels]
-            labels[marked] = NOISE
-        strength = np.where(labels == NOISE, 0, shares.lead * np.exp(-np.maximum(depth, 0) / 2))
-        details = {
-            "rho": np.exp(np.maximum(graph.dimension * (graph.level - graph.level.max()), -700)),
-            "delta": graph.delta.copy(),
-            "prominence": natural.prominence.copy(),
-            "centres": regions.peaks,
-        }
-        chosen: dict[str, float] = {} if self.neighbors else {"neighbors": graph.size}
-        notes = _notes(0 if len(keep) else k, len(natural.peaks))
-        return Clustering(labels, None, self.marks_noise, strength, pinned, details, chosen, notes)
+        noise = self._noise(labels, depth, centres, plain.outcasts() & (not k))
+        if self.level is not None and self.level != levels.own:
+            levels = _at_level(levels, self.level, guide is not None)
+            labels = levels.labels[levels.own].astype(np.int64)
+            centres = graph.peaks(labels)
+            noise[centres] = False
+            shares = propagation.settle(graph, labels, centres)
+        n = len(centres) if guide or self.level is not None else k
+        site = graph.sites.of_cell
+        strength = np.where(noise, 0, shares.lead * np.exp(-np.maximum(depth, 0) / 2))
+        return Clustering(
+            labels=np.where(noise, NOISE, labels)[site],
+            marks_noise=self.marks_noise,
+            strength=strength[site],
+            pinned=pinned,
+            details=_decision_graph(plain, centres),
+            chosen={} if self.neighbors else {"neighbors": graph.sites.size},
+            notes=_notes(0 if len(plain.keep) else k, len(plain.large)),
+            stability=stability(graph, labels, [one.cut(n) for one in resampled]),
+            levels=replace(levels, labels=np.where(noise, NOISE, levels.labels)[:, site]),
+        )
 
     def suggest(self, clustering: Clustering, cell: np.ndarray, n: int) -> Questions:
         """The n pairs most worth a constraint, among candidate rows that lie in these cells."""
         if len(self.cells) < 2 or len(cell) < 2:
             return NONE.reshape(0, 2), np.zeros(0)
-        return best_questions(self.graph, clustering, cell, n)
+        sites = self.graph.sites
+        return best_questions(self.graph, clustering.labels[sites.first], sites.of_cell[cell], n)
+
+    def _checked(self, k: int | None) -> int:
+        """The number of clusters asked for, or 0."""
+        picked = len(_picked(self.centres, self.cells))
+        if k and picked and k != picked:
+            raise InputError(f"k is {k}, but {picked} centres are given; leave k out")
+        if self.level is not None and (k or picked):
+            raise InputError("a level sets the clusters by itself; leave out k and the centres")
+        check_k(k or picked, self.cells)
+        return k or picked
+
+    def _guide(self, plain: Partitioner, k: int) -> "Guide | None":
+        if self.constraints is None:
+            return None
+        from .guidance import Guide  # It imports SciPy, which is slow to load.
+
+        site = self.graph.sites.of_cell[self.constraints.cell]
+        return Guide(plain, replace(self.constraints, cell=site), k)
+
+    def _noise(
+        self, labels: np.ndarray, depth: np.ndarray, centres: np.ndarray, outcast: np.ndarray
+    ) -> np.ndarray:
+        sites = self.graph.sites
+        if not self.marks_noise:
+            return np.zeros(len(labels), bool)
+        constrained = sites.of_cell[self.constraints.cell] if self.constraints else NONE
+        noise = outcast | is_noise(self.graph, depth, constrained)
+        noise[centres] = noise[constrained[sites.spread[constrained] == 0]] = False
+        return noise & (np.bincount(labels, sites.count * ~noise) >= self.least)[labels]
 
 
-def _regions(
-    graph: KnnGraph, natural: Regions, k: int, least: int, keep: np.ndarray
-) -> tuple[Regions, np.ndarray]:
-    """The clusters, and the (m,) mask of the cells in groups that are apart but too small."""
-    regions, outcast = natural, np.zeros(len(graph), bool)
-    if len(keep) or k not in (0, len(natural.peaks)) or (k and least):
-        regions = merge.merge(graph, graph.links, merge.basins(graph, keep, 2 * k), k, least, keep)
-    rows = np.bincount(regions.labels, graph.cells.count)
-    if rows.min() >= least:
-        return regions, outcast
-    if k or least > rows.sum():
-        raise InputError(
-            f"there are not {k or 1} clusters of at least {least} rows; lower --min-cluster-size"
-        )
-    regions = merge.merge(graph, graph.links, regions, 0, least, regions.peaks[rows >= least])
-    large = np.bincount(regions.labels, graph.cells.count) >= least
-    joined = merge.merge(graph, graph.links, regions, large.sum() or 1, least, regions.peaks[large])
-    return joined, ~large[regions.labels] & large.any()
+def _by_centre(plain: Partitioner, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labels in the order of their clusters' centres, and those."""
+    centres = plain.graph.peaks(labels)
+    centres[labels[plain.keep]] = plain.keep
+    return np.argsort(np.argsort(centres))[labels], np.sort(centres)
 
 
-def _picked(centres: Sequence[int] | None, k: int | None, cells: Cells) -> np.ndarray:
+def _at_level(levels: Levels, level: int, constrained: bool) -> Levels:
+    if not 0 <= level < len(levels.labels):
+        raise InputError(f"level is {level}, but the levels are 0 to {len(levels.labels) - 1}")
+    if constrained:
+        raise InputError(f"the constraints hold only at level {levels.own}; give k instead")
+    return replace(levels, own=level)
+
+
+def _decision_graph(plain: Partitioner, centres: np.ndarray) -> dict[str, np.ndarray]:
+    """Of cells that are copies of one row, the first stands for all."""
+    graph, sites = plain.graph, plain.graph.sites
+    delta, prominence = np.zeros((2, len(sites.of_cell)))
+    delta[sites.first], prominence[sites.first] = graph.delta, plain.prominence
+    rho = np.exp(np.maximum(graph.density - graph.density.max(), -700))[sites.of_cell]
+    return {"rho": rho, "delta": delta, "prominence": prominence, "centres": sites.first[centres]}
+
+
+def _picked(centres: Sequence[int] | None, cells: Cells) -> np.ndarray:
     if centres is None:
         return NONE
     keep = np.unique(np.asarray(centres, np.int64))
     if not len(keep) or len(keep) < len(centres) or keep[0] < 0 or keep[-1] >= len(cells):
         raise InputError(f"centres must be different cells from 0 to {len(cells) - 1}")
-    if k and k != len(keep):
-        raise InputError(f"k is {k}, but {len(keep)} centres are given; leave k out")
     return keep
 
 
@@ -137,7 +191,8 @@ def _one_cell(k: int, noise: bool, constraints: Constraints | None) -> Clusterin
 
         pinned = pinned_labels(constraints, np.zeros((len(constraints.cell), 1)), may_add=not k)
     graph = {"rho": np.ones(1), "delta": np.zeros(1), "prominence": np.zeros(1), "centres": first}
-    return Clustering(first, None, noise, np.ones(1), pinned, graph)
+    levels = Levels(first[None].astype(np.int32), np.ones(1), 0)
+    return Clustering(first, None, noise, np.ones(1), pinned, graph, {}, (), np.ones(1), levels)
 
 
 def _notes(k: int, n_prominent: int) -> tuple[str, ...]:

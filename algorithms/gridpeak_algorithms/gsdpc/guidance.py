@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,10 +9,12 @@ from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.constraints.solver import groups, resolve
 from gridpeak_algorithms.errors import InputError
 
-from . import merge, propagation
-from .knn_graph import KnnGraph, Links
-from .merge import Regions
+from . import propagation
+from .knn_graph import KnnGraph
+from .merge import FORBIDDEN, Tree
+from .partition import Partitioner, outflow
 from .propagation import Shares
+from .regions import basins, renumbered
 
 _VOTES = (2.0, 30.0)  # the log odds of one constraint: a hint, or more than any gap
 _DOUBT = 3  # the power of its rows' leads to which a constraint is trusted
@@ -22,119 +23,109 @@ _CUT = 40.0  # broken constraints that weigh as much as cutting all of one clust
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """Constraints on the graph, with the `k`, `least` and `keep` of `merge.merge`."""
+    """Constraints on the sites of a graph, for k clusters or, with 0, any number."""
 
-    graph: KnnGraph
-    natural: Regions  # the clusters with no k and no constraints
+    plain: Partitioner
     constraints: Constraints
     k: int
-    least: int
-    keep: np.ndarray
 
-    def shape(self, plain: Regions) -> Regions:
-        """Of the `plain` regions and those that votes give, the ones that break the least.
+    @property
+    def graph(self) -> KnnGraph:
+        return self.plain.graph
+
+    def shape(self, plain: np.ndarray) -> np.ndarray:
+        """Of the `plain` labels and those that votes give, the ones that break the least.
 
         A row on a border may just be on its wrong side, so its constraints count for less.
         """
-        group, cell = groups(self.constraints), self.constraints.cell
+        group, site = groups(self.constraints), self.constraints.cell
         first = np.unique(group, return_index=True)[1][group]
-        must = np.column_stack([first, np.arange(len(cell))])[first != np.arange(len(cell))]
-        ends = cell[np.concatenate([must, self.constraints.cannot])].T
-        joins = np.arange(ends.shape[1]) < len(must)
-        shares = propagation.settle(self.graph, plain.labels, plain.peaks)
-        trust = np.maximum(shares.lead[ends].prod(axis=0) ** _DOUBT, 0.05)
+        must = np.column_stack([first, np.arange(len(site))])[first != np.arange(len(site))]
+        ends = site[np.concatenate([must, self.constraints.cannot])]
+        joins = np.arange(len(ends)) < len(must)
+        shares, n_plain = self._settled(plain), plain.max() + 1
+        trust = np.maximum(shares.lead[ends].prod(axis=1) ** _DOUBT, 0.05)
 
         def fault(labels: np.ndarray) -> float:
-            broken = (labels[ends[0]] == labels[ends[1]]) != joins
-            return trust[broken].sum() + self._strain(labels, len(plain.peaks))
+            broken = _together(labels, ends) != joins
+            return trust[broken].sum() + self._strain(labels, n_plain)
 
         best, lowest = plain, fault(shares.labels)
-        voted = self._voted(plain, ends, np.where(joins, trust, -trust))
-        least = self._strain(shares.labels, len(plain.peaks))
-        while lowest > least + 0.3 and (regions := next(voted, None)):
-            found = fault(propagation.settle(self.graph, regions.labels, regions.peaks).labels)
-            if found < lowest - 0.1:
-                best, lowest = regions, found
+        vote = np.where(joins, trust, -trust)
+        voted = self._voted(ends, vote) if self.k else self._recut(plain, ends, vote)
+        least = self._strain(shares.labels, n_plain)
+        while lowest > least + 0.3 and (labels := next(voted, None)) is not None:
+            if (found := fault(self._settled(labels).labels)) < lowest - 0.1:
+                best, lowest = labels, found
         return best
 
     def pin(self, shares: Shares, centres: np.ndarray) -> tuple[Shares, np.ndarray]:
         """The (c,) labels of the constrained rows, and the shares with borders drawn round them."""
-        cell, cells = self.constraints.cell, self.graph.cells
+        site, sites = self.constraints.cell, self.graph.sites
         # One row does not speak for a cell of many different rows.
-        speaks = (cells.spread == 0) | (2 * np.bincount(cell, minlength=len(cells)) > cells.count)
+        speaks = (sites.spread == 0) | (2 * np.bincount(site, None, len(self.graph)) > sites.count)
         speaks[centres] = False
-        held = speaks[cell]
+        held = speaks[site]
         pinned, labels = self._resolve(shares, centres), shares.labels.copy()
         held &= pinned < len(centres)
-        labels[cell[held]] = pinned[held]
-        return propagation.settle(self.graph, labels, np.concatenate([centres, cell[held]])), pinned
+        labels[site[held]] = pinned[held]
+        return propagation.settle(self.graph, labels, np.concatenate([centres, site[held]])), pinned
+
+    def _settled(self, labels: np.ndarray) -> Shares:
+        return propagation.settle(self.graph, labels, self.graph.peaks(labels))
 
     def _strain(self, labels: np.ndarray, n_plain: int) -> float:
         """How many broken constraints it is worth to avoid these labels."""
         if not self.k:
             return 0.3 * abs(labels.max() + 1 - n_plain)
-        ends, flow = self.graph.links[:2]
-        sides = labels[ends]
-        cut = sum(np.bincount(side, flow * (sides[0] != sides[1]), self.k) for side in sides)
-        return _CUT * (cut / np.bincount(labels, self.graph.volume)).sum()
+        return _CUT * outflow(self.graph, labels).sum()
 
-    def _voted(self, plain: Regions, ends: np.ndarray, vote: np.ndarray) -> Iterator[Regions]:
+    def _voted(self, ends: np.ndarray, vote: np.ndarray) -> Iterator[np.ndarray]:
         """Cannot-links vote from the start. Must-links wait until the basins have grown into
         pieces, or each would join only two small basins and leave their clusters apart."""
-        graph, k = self.graph, self.k
-        parts, basin = vote < 0, merge.basins(graph, self.keep).peak
-        together = ends[:, parts & (basin[ends[0]] == basin[ends[1]])]
-        start = merge.basins(graph, np.union1d(self.keep, together), 2 * k)
-        if not k:
-            yield from self._recut(plain, start, ends, vote)
-            return
+        k, parts = self.k, vote < 0
+        start = self._basins(ends[parts])
         for odds in _VOTES:
-            every = self._links(ends, vote * odds)
-            parting = self._links(ends[:, parts], vote[parts] * odds)
             for n_pieces in (2 * k + 1, 4 * k + 2, 8 * k + 4):
-                pieces = merge.merge(graph, parting, start, n_pieces, self.least, self.keep)
-                yield merge.merge(graph, every, pieces, k, self.least, self.keep)
+                pieces = self.plain.into(n_pieces, start, (ends[parts], vote[parts] * odds))
+                yield self.plain.into(k, pieces, (ends, vote * odds))
 
-    def _recut(
-        self, plain: Regions, basins: Regions, ends: np.ndarray, vote: np.ndarray
-    ) -> Iterator[Regions]:
+    def _recut(self, plain: np.ndarray, ends: np.ndarray, vote: np.ndarray) -> Iterator[np.ndarray]:
         """With no k, the plain clusters are pieces, but those with a cannot-link inside are cut."""
-        graph, parts, sides = self.graph, vote < 0, plain.peak[ends]
         yield self._joined(plain, ends, vote)
-        torn = np.isin(plain.peak, sides[0, parts & (sides[0] == sides[1])])
-        if torn.any():
-            start = Regions(*(np.where(torn, *pair) for pair in zip(basins, plain, strict=True)))
-            links = self._links(ends[:, parts], vote[parts] * _VOTES[-1])
-            pieces = merge.merge(
-                graph, links, start, 0, self.least, plain.peaks[~torn[plain.peaks]]
-            )
-            yield self._joined(pieces, ends, vote)
+        inside = (vote < 0) & _together(plain, ends)
+        if inside.any():
+            torn = np.isin(plain, plain[ends[inside, 0]])
+            start = renumbered(np.where(torn, self._basins(ends[inside]) + len(plain), plain))
+            votes = ends[inside], vote[inside] * _VOTES[-1]
+            tree = Tree.of(self.graph, start, self.plain.least, votes=votes, home=plain)
+            clusters = tree.last(plain.max() + 1)
+            undone = clusters | tree.supported(np.where(clusters, -FORBIDDEN, 0))
+            yield self._joined(tree.cut(undone), ends, vote)
 
-    def _joined(self, pieces: Regions, ends: np.ndarray, vote: np.ndarray) -> Regions:
-        """Pieces without a must-link to another stay as they are."""
-        sides = pieces.peak[ends]
-        alone = np.setdiff1d(pieces.peaks, sides[:, (vote > 0) & (sides[0] != sides[1])])
-        links = self._links(ends, vote * _VOTES[-1])
-        return merge.merge(self.graph, links, pieces, 0, self.least, alone)
+    def _joined(self, pieces: np.ndarray, ends: np.ndarray, vote: np.ndarray) -> np.ndarray:
+        """Pieces join while the votes between them are for it."""
+        tree = Tree.of(self.graph, pieces, votes=(ends, vote * _VOTES[-1]))
+        return tree.cut(tree.supported(np.where(tree.vote > 0, 0, -2 * FORBIDDEN)))
 
-    def _links(self, ends: np.ndarray, vote: np.ndarray) -> Links:
-        return self._bridged.plus(ends, self.graph.level[ends].min(axis=0) - 3, vote)
-
-    @cached_property
-    def _bridged(self) -> Links:
-        """Links with a way out for a cluster that may not join its only neighbour."""
-        if not self.k or len(self.natural.peaks) == 1:
-            return self.graph.links
-        return merge.bridged(self.graph, self.graph.links, self.natural)
+    def _basins(self, parted: np.ndarray) -> np.ndarray:
+        """The basins, with one for each of the sites in the `parted` pairs that would share one."""
+        keep = self.plain.keep
+        apart = np.union1d(keep, parted[_together(basins(self.graph, keep), parted)])
+        return basins(self.graph, apart, 2 * self.k)
 
     def _resolve(self, shares: Shares, centres: np.ndarray) -> np.ndarray:
         """With no k, rows that fit in no cluster get new ones."""
-        cell, points = self.constraints.cell, self.graph.points
+        cell, points = self.constraints.cell, self.graph.sites.points
         away = np.column_stack([np.linalg.norm(points - points[c], axis=1)[cell] for c in centres])
         likely = np.zeros(away.shape)
         np.add.at(likely, (np.arange(len(cell))[:, None], shares.cluster[cell]), shares.share[cell])
         costs = away / away.max(axis=1, keepdims=True, initial=1e-300) - np.log(likely + 0.01)
         return pinned_labels(self.constraints, costs, may_add=not self.k)
+
+
+def _together(labels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return labels[pairs[:, 0]] == labels[pairs[:, 1]]
 
 
 def pinned_labels(constraints: Constraints, costs: np.ndarray, may_add: bool) -> np.ndarray:

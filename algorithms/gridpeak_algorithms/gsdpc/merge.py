@@ -1,197 +1,250 @@
-"""The basins of density peaks, merged by how soon a random walk leaves them.
+"""The merge tree: regions join two at a time, the cheapest pair first, until one is left.
 
-A region's *escape* is the log of the time that the walk needs to reach its best neighbour, and its
-*mixing* is the log of the time needed to cross the region itself. A cluster is a region that is
-much slower to leave than to cross. That margin is its peak's *prominence*.
+Each merge records the *evidence* that its two sides are separate clusters. It is high where far
+less flow crosses their border than would cross one unbroken mass, and where a valley parts them.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from gridpeak_algorithms.clustering import roots
 from gridpeak_algorithms.kernels.jit import kernel
-from gridpeak_algorithms.spatial.knn import neighbours
 
-from .knn_graph import KnnGraph, Links
+from .knn_graph import KnnGraph
+from .regions import (
+    FLOW,
+    HOME,
+    KEPT,
+    LINKED,
+    NONE,
+    ROWS,
+    SADDLE,
+    SITES,
+    SPREAD,
+    STEP,
+    TOP,
+    VOLUME,
+    VOTE,
+    WEIGHT,
+    Borders,
+    Regions,
+    borders,
+    describe,
+    root_of,
+)
 
-PROMINENT = 2.2  # the prominence that makes a cluster
-NONE = np.zeros(0, np.int64)
-
-_BASIN_MIXING = 1.0
-_LEAK = 0.01  # Finding no link proves little: each region leaks this share of one row's flow.
-_FEW_ROWS = 4.5  # the prominence that chance gives, times the root of the rows
-_THIN = 1.8  # Along a line there is no way round a chance gap, so it takes more.
-_SHELF = 0.6  # A region this far below its highest saddle lies on the flank of another.
-_FEW_CELLS = 3.0  # A clump that is less than this over the root of its cells above is suspect.
-_MIXING_COUNTS = 0.85
-_BALANCE = 0.7  # the power by which a lopsided merge says less about mixing
-# With these weights of the valley's depth, mixing and log rows, escape sets the order of merges.
-_BY_DEPTH, _BY_MIXING, _BY_ROWS = 0.4, 0.65, 0.35
-
-_FLOW, _SADDLE, _VOTE = range(3)
-_VOLUME, _ROWS, _LEVEL, _THINNESS, _CELLS = range(5)
-
-
-class Regions(NamedTuple):
-    """A partition of the cells. Each region is named by its peak."""
-
-    peak: np.ndarray  # (m,) the peak of each cell's region
-    mixing: np.ndarray  # (m,) at a peak
-    prominence: np.ndarray  # (m,) at a present or former peak, else 0
-
-    @property
-    def peaks(self) -> np.ndarray:
-        return np.flatnonzero(self.peak == np.arange(len(self.peak)))
-
-    @property
-    def labels(self) -> np.ndarray:
-        """(m,) the position of each cell's peak among the peaks."""
-        return np.searchsorted(self.peaks, self.peak)
+Votes = tuple[np.ndarray, np.ndarray | float]
+FORBIDDEN = 1e4  # a cost, or a vote, that outweighs all measurements
+SPECK = 3  # Fewer rows are never a cluster unless k leaves no choice.
 
 
-def basins(graph: KnnGraph, apart: np.ndarray = NONE, at_least: int = 0) -> Regions:
-    """Each cell follows its way uphill, but those in `apart` start basins of their own.
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes 0 to q - 1 are the regions, and merge t makes node q + t."""
 
-    If that gives fewer than `at_least` basins, every cell is one.
-    """
-    cell, peak = np.arange(len(graph)), graph.uphill.copy()
-    peak[apart] = apart
-    peak = cell if np.count_nonzero(peak == cell) < at_least else roots(peak)
-    across = np.maximum(np.bincount(peak, minlength=len(graph)) / (4 * graph.size), 1)
-    return Regions(peak, _BASIN_MIXING + np.log(across) / graph.dimension, np.zeros(len(graph)))
+    leaf: np.ndarray  # (m,) the region of each site
+    children: np.ndarray  # (q - 1, 2)
+    evidence: np.ndarray  # (q - 1,) above 0 for separate clusters
+    vote: np.ndarray  # (q - 1,) what votes for the merge took from its evidence
+    weight: np.ndarray  # (q - 1, 2) each child's share of all weight
+
+    @classmethod
+    def of(
+        cls,
+        graph: KnnGraph,
+        labels: np.ndarray,
+        least: float = 0,
+        keep: np.ndarray = NONE,
+        votes: Votes | None = None,
+        home: np.ndarray | None = None,
+    ) -> Self:
+        """Merge the regions with these (m,) labels. About O(e + q log q).
+
+        Regions of under `least` rows merge first, and those with the sites in `keep` last.
+        `votes` has (v, 2) pairs of sites, and for each the (v,) amount by which joining them is
+        cheaper. Regions with different (m,) `home` labels merge only when no others are left.
+        """
+        regions = describe(graph, labels, keep)
+        if home is not None:
+            regions.sums[labels, HOME] = home
+        between = borders(graph, labels, regions)
+        if votes:
+            between = between.plus(labels[votes[0]], votes[1])
+        return cls.grown(graph, labels, regions, between, least)
+
+    @classmethod
+    def grown(
+        cls, graph: KnnGraph, labels: np.ndarray, regions: Regions, between: Borders, least: float
+    ) -> Self:
+        """It uses up `regions`."""
+        p, breadth, n = graph.parameters, graph.breadth, len(regions.mean) - 1
+        order = p.order_length * (1 - breadth), p.order_leak.at(breadth), p.order_valley
+        order += p.balance.at(breadth), p.small, p.deepest, max(least, SPECK)
+        children, measures = np.zeros((n, 2), np.int64), np.zeros((n, 10))
+        halves = between.ends.flatten(), np.repeat(between.sums, 2, axis=0)
+        _agglomerate(*halves, *regions, np.array(order, float), children, measures)
+        return cls.judged(graph, labels, children, measures)
+
+    @classmethod
+    def judged(cls, graph, labels, children, measures):
+        p, breadth = graph.parameters, graph.breadth
+        escape, length, valley, sites, rows, vote, fewest = measures.T[:7]
+        weight = measures[:, 8:]
+        expected = length ** -p.length.at(breadth) * weight.sum(axis=1) ** p.share
+        evidence = -np.log(escape / expected + p.leak / rows) + p.valley.at(breadth) * valley
+        evidence -= p.threshold + vote + FORBIDDEN * (fewest < SPECK)
+        evidence -= p.chance / np.sqrt(sites)
+        tree = cls(labels, children, evidence, vote, weight)
+        object.__setattr__(tree, "measures", measures)
+        return tree
+
+    def last(self, k: int) -> np.ndarray:
+        """(q - 1,) mask of the merges that are undone to leave k clusters."""
+        return np.arange(len(self.children)) > len(self.children) - k
+
+    def supported(self, bar: float | np.ndarray = 0) -> np.ndarray:
+        """(q - 1,) mask of the merges to undo so that the evidence, less `bar`, is best followed.
+
+        Each merge has a say for all the pairs of rows that it joins, so one doubtful merge
+        neither hides the clear clusters within it nor breaks up what lies around it.
+        """
+        margin = self.evidence - bar
+        gain = margin / (1 + np.abs(margin)) * self.weight.prod(axis=1)
+        _best_gains(self.children, gain)
+        return gain > 0
+
+    def cut(self, undone: np.ndarray) -> np.ndarray:
+        """(m,) labels, with these merges undone as far as those above them are too."""
+        label = np.zeros(2 * len(undone) + 1, np.int64)
+        _label(self.children, undone, label)
+        return label[self.leaf]
+
+    def effective_number(self, undone: np.ndarray) -> float:
+        """The number of equal clusters in which two rows would meet as often as in this cut's."""
+        label = np.zeros(2 * len(undone) + 1, np.int64)
+        _label(self.children, undone, label)
+        parted = label[self.children[:, 0]] != label[self.children[:, 1]]
+        return 1 / max(1 - 2 * self.weight[parted].prod(axis=1).sum(), 1e-12)
+
+    def contests(self, rank: np.ndarray) -> np.ndarray:
+        """(q - 1, 2) the region of the lowest (q,) rank on each side of a merge, the lower first."""
+        best, ranks, pairs = list(range(len(rank))), rank.tolist(), []
+        for a, b in self.children.tolist():
+            pairs.append(sorted([best[a], best[b]], key=ranks.__getitem__))
+            best.append(pairs[-1][0])
+        return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-def merge(
-    graph: KnnGraph,
-    links: Links,
-    regions: Regions,
-    k: int = 0,
-    least: int = 0,
-    keep: np.ndarray = NONE,
-) -> Regions:
-    """Merge down to k regions or, for k = 0, until all are clusters. About O(e).
-
-    Regions of under `least` rows merge first; for k = 0, those cut off from all others remain.
-    The peaks in `keep` stay peaks.
-    """
-    while True:
-        regions = _merge_linked(graph, links, regions, k, least, keep)
-        if not k or len(regions.peaks) <= k:
-            return regions
-        links = bridged(graph, links, regions)
+@kernel
+def _best_gains(children: np.ndarray, gain: np.ndarray) -> None:
+    q = len(gain) + 1
+    for t in range(q - 1):
+        for child in children[t]:
+            if child >= q:
+                gain[t] += max(gain[child - q], 0.0)
 
 
-def bridged(graph: KnnGraph, links: Links, regions: Regions) -> Links:
-    """The links, with one more from each region to the nearest other."""
-    marks = np.union1d(basins(graph).peaks, regions.peaks)
-    ends, gaps = [], []
-    for peak in regions.peaks:
-        inside = regions.peak[marks] == peak
-        ours, theirs = marks[inside], marks[~inside]
-        distance, found = neighbours(graph.points[theirs], graph.points[ours], 1)
-        best = distance.argmin()
-        ends.append((ours[best], theirs[found[best, 0]]))
-        gaps.append(max(distance[best, 0], 1e-150))
-    return links.plus(np.array(ends).T, -np.log(gaps), np.zeros(len(gaps)))
-
-
-def _merge_linked(
-    graph: KnnGraph, links: Links, regions: Regions, k: int, least: int, keep: np.ndarray
-) -> Regions:
-    peaks = regions.peaks
-    order = np.lexsort((graph.rank[peaks], ~np.isin(peaks, keep)))
-    peaks, region = peaks[order], np.argsort(order)[regions.labels]
-    ends = region[links.ends]
-    cross = np.flatnonzero(ends[0] != ends[1])
-    border = np.repeat(np.stack([part[cross] for part in links[1:]], axis=1), 2, axis=0)
-    count = graph.cells.count
-    steadiness = (graph.dimensions / 2) ** 2  # Levels vary less in more dimensions.
-    summed = graph.volume, count, count * graph.level, count / graph.dimensions, steadiness
-    sums = np.stack([np.bincount(region, values) for values in summed], axis=1)
-    state = regions.mixing[peaks], regions.prominence[peaks], np.arange(len(peaks))
-    settled = np.arange(len(peaks)) < len(keep)
-    _agglomerate(ends[:, cross].T.flatten(), border, sums, *state, settled, int(k), int(least))
-    merged = Regions(peaks[state[2]][region], regions.mixing.copy(), regions.prominence.copy())
-    merged.mixing[peaks], merged.prominence[peaks] = state[:2]
-    return merged
+@kernel
+def _label(children: np.ndarray, undone: np.ndarray, label: np.ndarray) -> None:
+    q, k = len(undone) + 1, 1
+    closed = np.zeros(len(label), np.bool_)
+    for t in range(q - 2, -1, -1):
+        a, b = children[t, 0], children[t, 1]
+        label[a] = label[b] = label[q + t]
+        closed[a] = closed[b] = closed[q + t] or not undone[t]
+        if not closed[b]:
+            label[b], k = k, k + 1
 
 
 @kernel
 def _agglomerate(
     to: np.ndarray,
     border: np.ndarray,
+    mean: np.ndarray,
     sums: np.ndarray,
-    mixing: np.ndarray,
-    prominence: np.ndarray,
-    root: np.ndarray,
-    settled: np.ndarray,
-    k: int,
-    least: int,
+    order: np.ndarray,
+    children: np.ndarray,
+    measures: np.ndarray,
 ) -> None:
-    """The region with the lowest key joins its best neighbour, unless it settles as a cluster.
-
-    Half-links e and e ^ 1 lead `to` each other's regions, and each region has a chain of its own.
-    A key is a lower bound, made exact when its turn comes. Lower numbers are higher peaks.
-    """
-    n = alive = len(root)
-    head, slot, after = np.full(n, -1), np.full(n, -1), np.full(len(to), -1)
+    """Half-borders e and e ^ 1 lead `to` each other's regions, and each region has a chain of its
+    own. A region's key is the cost of its cheapest merge when it was last looked at. Of any two
+    neighbours, the one that changed last has seen the other as it is."""
+    q = len(mean)
+    head, slot, after = np.full(q, -1), np.full(q, -1), np.full(len(to), -1)
     for e in range(len(to)):
         after[e], head[to[e ^ 1]] = head[to[e ^ 1]], e
-    key, most, first = np.full(n, -np.inf), np.full(n, -np.inf), np.zeros(2 * n, np.int64)
-    for a in range(n):
-        first[n + a] = a
-        _set_key(first, key, a, np.inf if settled[a] else -np.inf)
-    while key[first[1]] < np.inf:
+    root, node, measured = np.arange(q), np.arange(q), np.zeros(measures.shape[1])
+    key, first = np.full(q, -np.inf), np.zeros(2 * q, np.int64)
+    for a in range(q):
+        first[q + a] = a
+        _set_key(first, key, a, -np.inf)
+    t = 0
+    while t < q - 1:
         a = first[1]
         last = _tidy(a, head, after, to, border, root, slot)
-        volume, rows = sums[a, _VOLUME], sums[a, _ROWS]
-        level = sums[a, _LEVEL] / rows
-        e, best, pull, top = head[a], -1, -np.inf, -np.inf
+        e, best, lowest = head[a], head[a], np.inf
         while e >= 0:
-            depth = max(level - border[e, _SADDLE], 0.0) * rows / (rows + 20)
-            value = np.log(border[e, _FLOW] / volume + _LEAK / rows) + border[e, _VOTE]
-            if best < 0 or value - _BY_DEPTH * depth > pull:
-                best, pull = e, value - _BY_DEPTH * depth
-            z = to[e]
-            top, slot[z] = max(top, border[e, _SADDLE]), -1
-            draws = border[e, _FLOW] > most[z] or border[e, _VOTE] > 0
-            if draws and key[a] == -np.inf and not settled[z]:  # a has just grown
-                _set_key(first, key, z, min(key[z], -1e300))
+            slot[to[e]] = -1
+            cost = _cost(a, to[e], border[e], mean, sums, order, measured)
+            if cost < lowest:
+                best, lowest = e, cost
             e = after[e]
-        flow = most[a] = border[best, _FLOW] if best >= 0 else 0.0
-        chance = _FEW_ROWS / np.sqrt(rows) + _THIN * max(sums[a, _THINNESS] / rows - 0.5, 0.0)
-        margin = -np.log(flow / volume + _LEAK / rows) - _MIXING_COUNTS * mixing[a] - chance
-        height = level - top + _SHELF
-        margin -= 2.0 * (height < _FEW_CELLS / np.sqrt(sums[a, _CELLS]))
-        prominence[a] = max(margin, 0.0) if height > 0 else 0.0
-        due = _BY_ROWS * np.log(rows) - _BY_MIXING * mixing[a] - pull - 1e3 * (rows < least)
-        if best < 0 or due > key[a]:
-            _set_key(first, key, a, due if best >= 0 else np.inf)
-        elif alive <= k:
-            break
-        elif (
-            k == 0
-            and prominence[a] - border[best, _VOTE] > PROMINENT
-            and (rows >= least or flow / volume < _LEAK / rows)
-        ):
-            settled[a] = True
-            _set_key(first, key, a, np.inf)
-        else:
-            z = to[best]
-            high, low = min(a, z), max(a, z)
-            mixing[high] = _mixed(mixing[a], mixing[z], volume, sums[z, _VOLUME], flow, rows)
-            after[last] = head[z]
-            head[high], root[low] = head[a], high
-            prominence[high], prominence[low] = prominence[z], prominence[a]
-            settled[high], settled[low] = settled[z], True
-            for j in range(sums.shape[1]):
-                sums[high, j] += sums[low, j]
-            _set_key(first, key, low, np.inf)
-            _set_key(first, key, high, np.inf if settled[high] else -np.inf)
-            alive -= 1
-    for a in range(n):
-        root[a] = root[root[a]]
+        if lowest > key[a]:
+            _set_key(first, key, a, lowest)
+            continue
+        b = to[best]
+        _cost(a, b, border[best], mean, sums, order, measures[t])
+        children[t, 0], children[t, 1], node[a], root[b] = node[a], node[b], q + t, a
+        share = sums[b, LINKED] / (sums[a, LINKED] + sums[b, LINKED])
+        for j in range(mean.shape[1]):
+            way = mean[b, j] - mean[a, j]
+            sums[a, SPREAD] += way * way * share * sums[a, LINKED]
+            mean[a, j] = (1 - share) * mean[a, j] + share * mean[b, j]
+        for j in range(TOP):
+            sums[a, j] += sums[b, j]
+        sums[a, TOP] = max(sums[a, TOP], sums[b, TOP])
+        after[last] = head[b]
+        _set_key(first, key, b, np.inf)
+        _set_key(first, key, a, -np.inf)
+        t += 1
+
+
+@kernel
+def _cost(
+    a: int,
+    b: int,
+    border: np.ndarray,
+    mean: np.ndarray,
+    sums: np.ndarray,
+    order: np.ndarray,
+    measured: np.ndarray,
+) -> float:
+    """The cost of joining two regions. What the evidence needs is left in `measured`."""
+    by_length, leak, by_valley, balance, by_small = order[0], order[1], order[2], order[3], order[4]
+    one, two = sums[a], sums[b]
+    apart = 0.0
+    for j in range(mean.shape[1]):
+        apart += (mean[a, j] - mean[b, j]) * (mean[a, j] - mean[b, j])
+    apart += (one[SPREAD] / one[LINKED] + two[SPREAD] / two[LINKED]) / 2 + 1e-300
+    length = apart * (one[LINKED] + two[LINKED]) / (one[STEP] + two[STEP] + 1e-300)
+    escape = border[FLOW] / _joint(one[VOLUME], two[VOLUME])
+    valley = min(min(one[TOP], two[TOP]) - border[SADDLE], order[5])
+    sites, fewest = _joint(one[SITES], two[SITES]), min(one[ROWS], two[ROWS])
+    measured[0], measured[1], measured[2], measured[3] = escape, length, valley, sites
+    measured[4], measured[5], measured[6] = _joint(one[ROWS], two[ROWS]), border[VOTE], fewest
+    measured[8], measured[9] = one[WEIGHT], two[WEIGHT]
+    size = (one[WEIGHT] + two[WEIGHT]) * _joint(one[WEIGHT], two[WEIGHT]) ** by_small * apart
+    cost = balance * np.log(size + 1e-320) - np.log(escape * length**by_length + leak / sites)
+    cost += by_valley * valley - border[VOTE]
+    barred = one[KEPT] * two[KEPT] > 0 or one[HOME] != two[HOME]
+    return cost + FORBIDDEN * (10 * barred - (fewest < order[6]))
+
+
+@kernel
+def _joint(one: float, two: float) -> float:
+    """About the smaller of two amounts, and half of either if they are equal."""
+    return 1 / (1 / one + 1 / two)
 
 
 @kernel
@@ -215,35 +268,20 @@ def _tidy(
     root: np.ndarray,
     slot: np.ndarray,
 ) -> int:
-    """Leave one half-link for each neighbour in a's chain, noted in `slot`. Returns the last."""
+    """Leave one half-border for each neighbour in a's chain, noted in `slot`. Returns the last."""
     e, last = head[a], -1
     while e >= 0:
-        z = to[e]
-        while root[z] != z:
-            root[z] = root[root[z]]
-            z = root[z]
-        to[e] = z
+        z = to[e] = root_of(root, to[e])
         if z != a and slot[z] < 0:
             slot[z] = last = e
         else:
             if z != a:
-                border[slot[z], _FLOW] += border[e, _FLOW]
-                border[slot[z], _VOTE] += border[e, _VOTE]
-                border[slot[z], _SADDLE] = max(border[slot[z], _SADDLE], border[e, _SADDLE])
+                border[slot[z], FLOW] += border[e, FLOW]
+                border[slot[z], VOTE] += border[e, VOTE]
+                border[slot[z], SADDLE] = max(border[slot[z], SADDLE], border[e, SADDLE])
             if last < 0:
                 head[a] = after[e]
             else:
                 after[last] = after[e]
         e = after[e]
     return last
-
-
-@kernel
-def _mixed(
-    guest: float, host: float, guest_volume: float, host_volume: float, flow: float, rows: float
-) -> float:
-    """The mixing of two joined regions: the slowest of theirs and of crossing their border."""
-    small = min(guest_volume, host_volume)
-    crossing = -np.log(flow / small + _LEAK / rows)
-    crossing += _BALANCE * np.log(2 * small / (guest_volume + host_volume))
-    return max(host, guest + _BALANCE * np.log(small / host_volume), crossing)

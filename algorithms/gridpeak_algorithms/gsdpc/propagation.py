@@ -7,15 +7,16 @@ import numpy as np
 
 from gridpeak_algorithms.kernels.jit import in_threads, kernel
 
+from .gaussians import Gaussians
 from .knn_graph import KnnGraph
 
-_KEPT = 3  # labels that a cell keeps track of
-_STEPS = 5
-_ROUNDS = 8
+_KEPT = 3  # labels that a site keeps track of
+_ROUNDS = 6
+_PURE = 0.999  # A site with this share of one label lies on no border.
 
 
 class Shares(NamedTuple):
-    """The clusters in which a short walk from each cell ends, the likeliest first."""
+    """The clusters in which a short walk from each site ends, the likeliest first."""
 
     cluster: np.ndarray  # (m, 3)
     share: np.ndarray  # (m, 3) summing to 1
@@ -31,25 +32,34 @@ class Shares(NamedTuple):
 
 
 def settle(graph: KnnGraph, labels: np.ndarray, fixed: np.ndarray) -> Shares:
-    """Move the borders of (m,) labels to where the least flow crosses. O(e).
+    """Move the borders of (m,) labels to where little flow crosses and the clusters' Gaussians
+    meet. Flow decides where there is a gap, and the Gaussians where clusters overlap. O(e).
 
-    The cells in `fixed` keep their labels.
+    The sites in `fixed` keep their labels.
     """
-    free = np.ones(len(graph), bool)
+    parameters, free = graph.parameters, np.ones(len(graph), bool)
     free[fixed] = False
     for _ in range(_ROUNDS):
         cluster, share = np.repeat(labels[:, None], _KEPT, axis=1), np.zeros((len(graph), _KEPT))
         share[:, 0] = 1
-        for _ in range(_STEPS):
+        for _ in range(parameters.steps):
             before, cluster, share = (cluster, share), cluster.copy(), share.copy()
-            step = partial(_step, *graph.adjacency, graph.volume, free, *before, cluster, share)
-            in_threads(step, len(graph), 200 * graph.near.shape[1])
+            step = partial(_step, *graph.links[:3], graph.volume, free, *before, cluster, share)
+            in_threads(step, len(graph), 200 * graph.sites.near.shape[1])
+        border = np.flatnonzero(share[:, 1] > 1 - _PURE)
+        if not len(border):
+            break
+        rivals, odds = cluster[border], share[border]
+        likely = Gaussians.of(graph, labels).log_density(graph.sites.leading[border], rivals)
         # Left alone, a large cluster would wear a small one away.
-        share /= np.sqrt(np.bincount(labels, np.sqrt(graph.volume)))[cluster]
-        order = np.argsort(-share, axis=1, kind="stable")
-        cluster, share = (np.take_along_axis(part, order, axis=1) for part in (cluster, share))
+        size = np.log(np.bincount(labels, graph.volume))[rivals]
+        score = parameters.gaussian * likely - parameters.evenness * size
+        score[odds <= 1 - _PURE] = -np.inf
+        odds *= np.exp(score - score.max(axis=1, keepdims=True))
+        order = np.argsort(-odds, axis=1, kind="stable")
+        cluster[border], share[border] = (np.take_along_axis(a, order, 1) for a in (rivals, odds))
         moved, labels = np.count_nonzero(labels != cluster[:, 0]), cluster[:, 0]
-        if moved <= len(graph) / 500:
+        if moved <= len(border) / 100:
             break
     return Shares(cluster, share / share.sum(axis=1, keepdims=True))
 
@@ -68,11 +78,11 @@ def _step(
     first: int,
     stop: int,
 ) -> None:
-    """Each free cell near a border takes the mean of its neighbours' shares, by flow."""
+    """Each free site near a border takes the mean of its neighbours' shares, by flow."""
     total, seen = np.zeros(len(free)), np.zeros(len(free), np.int64)
     pure = np.zeros(len(free), np.int32)
     for i in range(len(free)):
-        pure[i] = cluster[i, 0] if share[i, 0] > 0.999 else -1 - i
+        pure[i] = cluster[i, 0] if share[i, 0] > _PURE else -1 - i
     for i in range(first, stop):
         mixed = False
         others, own = target[start[i] : start[i + 1]], pure[i]
