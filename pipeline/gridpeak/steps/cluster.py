@@ -47,7 +47,7 @@ def cluster_grown(old: Model, state: State, options: Options) -> Model:
     default = cluster(state, replace(options, level=None))
     sizes = np.array(default.require_levels().n_clusters)
     level = int(abs(np.log1p(sizes) - np.log1p(len(old.ids))).argmin())
-    return cluster(state, replace(options, level=level))
+    return cluster(state, _as_listed(default, replace(options, level=level)))
 
 
 def assemble(state: State, clustering: Clustering, options: Options, rows: Cells) -> Model:
@@ -83,11 +83,12 @@ def offered(state: State, options: Options) -> dict[str, Any]:
 def _as_listed(old: Model, options: Options) -> Options:
     """Options under which --level N gives the level that `old` lists as N.
 
-    The algorithm numbers the levels of its default cut. A cut by k or by centres lists others.
+    The algorithm numbers the levels of its default cut. A cut by k or by centres lists others, and
+    constraints hold only at the level that was cut. There, a level is asked for by its size.
     """
     k, centres = old.parameters.get("k"), old.parameters.get("centres")
     levels, level = old.clustering.levels, options.level
-    if level is None or levels is None or not (k or centres):
+    if level is None or levels is None or not (k or centres or old.pins):
         return options
     sizes = old.require_levels().n_clusters
     if level >= len(sizes):
