@@ -99,6 +99,8 @@ def test_k_and_level_replace_each_other_in_recut(fitted, tmp_path):
     for level, k in enumerate(sizes(five)):
         cut = gridpeak.recut(five.output, tmp_path / str(level), level=level, **QUIET)
         assert cut.n_clusters == k
+        if k <= len(CENTRES):  # Finer levels cut through the groups, anywhere.
+            assert ari(five.model.clustering.levels.labels[level], cut.model.cell_labels) > 0.95
     with pytest.raises(gridpeak.InputError, match="level"):
         gridpeak.recut(five.output, tmp_path / "past", level=len(sizes(five)), **QUIET)
 

@@ -193,7 +193,7 @@ class GSDPC(_Peaks):
         }
         other._adopt(cut_again(old, cut.resuming(old.algorithm, own.stored() | transform)))
         if level is not None and "level" not in (stored := other.model_.parameters):
-            other.set_params(n_clusters=stored.get("k"), level=None)  # It was cut by its size.
+            other.set_params(n_clusters=stored.get("k"), level=None)  # It was cut anew.
         return other
 
     def _adopt(self, model: Model) -> None:

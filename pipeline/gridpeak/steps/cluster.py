@@ -13,7 +13,7 @@ from gridpeak.model.state import State
 from gridpeak.model.tracking import inherit_ids
 from gridpeak.options import LENGTHS, Options
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.clustering import Clustering
+from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.kernels.arrays import column_major
 
@@ -84,7 +84,8 @@ def _as_listed(old: Model, options: Options) -> Options:
     """Options under which --level N gives the level that `old` lists as N.
 
     The algorithm numbers the levels of its default cut. A cut by k or by centres lists others, and
-    constraints hold only at the level that was cut. There, a level is asked for by its size.
+    constraints hold only at the level that was cut. There, a level is cut anew: around the densest
+    cell of each of its clusters or, to leave the constraints room, to as many clusters.
     """
     k, centres = old.parameters.get("k"), old.parameters.get("centres")
     levels, level = old.clustering.levels, options.level
@@ -95,7 +96,11 @@ def _as_listed(old: Model, options: Options) -> Options:
         raise InputError(f"the model has the levels 0 to {len(sizes) - 1}; lower --level")
     if level == levels.own:
         return replace(options, level=None, k=k, centres=centres)
-    return replace(options, level=None, k=sizes[level])
+    if old.pins:
+        return replace(options, level=None, k=sizes[level])
+    by_density = np.argsort(-old.clustering.details["rho"], kind="stable")
+    labels, first = np.unique(levels.labels[level][by_density], return_index=True)
+    return replace(options, level=None, centres=tuple(by_density[first[labels != NOISE]].tolist()))
 
 
 def _with_pinned_rows(state: State, clustering: Clustering) -> tuple[Cells, np.ndarray]:
