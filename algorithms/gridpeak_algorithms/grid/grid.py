@@ -38,15 +38,18 @@ class Grid:
             raise ValueError("the grid does not match its index")
 
     @classmethod
-    def build(cls, sample: Sample, max_cells: int, seed: int) -> Self:
-        """A grid with at most `max_cells` leaves: one for each distinct row if they fit."""
+    def build(cls, sample: Sample, max_cells: int, seed: int, *, fine: bool = False) -> Self:
+        """A grid with at most `max_cells` leaves: one for each distinct row if they fit.
+
+        A leaf has several sampled rows. In a `fine` grid a single row that lies apart will do.
+        """
         points = column_major(sample.points)
         if sample.complete and len(sample) <= max_cells:
             boxes = BoxTree.build(points, len(points), 2)
             centre = np.zeros((boxes.size, boxes.n_features), order="F")
             centre[boxes.leaves(points)] = points
             return cls(boxes, centre, np.zeros(boxes.size))
-        rows_per_leaf = 4 if sample.complete else 8
+        rows_per_leaf = 1 if fine else 4 if sample.complete else 8
         return cls.around(_index(points, max_cells, rows_per_leaf, seed), points)
 
     @classmethod
@@ -71,9 +74,13 @@ class Grid:
 
     def keys(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the cell key of each of the (n, d) points."""
-        keys = self.index.leaves(points)
-        _add_rings(by_column(points), by_column(self.centre), self.reach, keys)
-        return keys
+        return self.place(points)[0]
+
+    def place(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `keys`, and the (n,) squared distances to the centres of the points' leaves."""
+        keys, squares = self.index.leaves(points), np.zeros(len(points))
+        _add_rings(by_column(points), by_column(self.centre), self.reach, keys, squares)
+        return keys, squares
 
 
 class CellAccumulator:
@@ -125,13 +132,12 @@ def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> BoxT
 
 @kernel
 def _add_rings(
-    columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray
+    columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray, out: np.ndarray
 ) -> None:
-    """Turn each row's leaf into its key."""
+    """Turn each row's leaf into its key. `out` starts at 0, and gets the squared distances."""
     step = 512 if len(columns) <= _BOX_FEATURES else 16_384  # A block reads all the centres.
-    squares = np.zeros(step)
     for start in range(0, len(keys), step):
-        block = keys[start : start + step]
+        block, squares = keys[start : start + step], out[start : start + step]
         for j in range(len(columns)):
             column, centre = columns[j, start : start + step], centres[j]
             for i in range(len(block)):
@@ -142,4 +148,3 @@ def _add_rings(
             while squares[i] > edge and ring < RINGS - 1:
                 edge, ring = 16 * edge, ring + 1
             block[i] += ring * len(reach)
-            squares[i] = 0.0

@@ -10,6 +10,8 @@ from .box_tree import BoxTree
 from .grid import Grid, coarsen
 from .voronoi import Voronoi
 
+Piles = dict[int, tuple[np.ndarray, int]]  # by leaf: points in it, and the leaves that they get
+
 _CROWDED = 3  # times the usual number of sample rows in a leaf
 
 
@@ -25,14 +27,22 @@ def regrid(old: Grid, sample: Sample, new: Sample, max_cells: int, seed: int) ->
     usual = max(len(points) / index.size, 8)
     crowded = np.flatnonzero((rows > _CROWDED * usual) & (2 * fresh > rows))
     piles = {int(leaf): (points[leaves == leaf], int(rows[leaf] / usual)) for leaf in crowded}
+    index = split_leaves(index, piles, seed)
+    # A small group can have leaves of its own and no row in the sample.
+    points = column_major(np.concatenate([points, old.centre[rows == 0]], dtype=points.dtype))
     if isinstance(index, BoxTree):
-        index = _graft(index, {leaf: BoxTree.build(*pile, 2) for leaf, pile in piles.items()})
         while index.size > max_cells:
             index = _prune(index, _load(index, points), index.size - max_cells)
     else:
-        index = _add_anchors(index, piles, seed)
         index = _drop_anchors(index, _load(index, points), index.size - max_cells)
     return Grid.around(index, points)
+
+
+def split_leaves(index: BoxTree | Voronoi, piles: Piles, seed: int) -> BoxTree | Voronoi:
+    """The index with each pile's leaf split where its points lie. Leaves are numbered anew."""
+    if isinstance(index, BoxTree):
+        return _graft(index, {leaf: BoxTree.build(*pile, 2) for leaf, pile in piles.items()})
+    return _add_anchors(index, piles, seed)
 
 
 def _load(index: BoxTree | Voronoi, points: np.ndarray) -> np.ndarray:
@@ -42,9 +52,9 @@ def _load(index: BoxTree | Voronoi, points: np.ndarray) -> np.ndarray:
 def _graft(boxes: BoxTree, subtrees: dict[int, BoxTree]) -> BoxTree:
     """Put a subtree in the place of each of these leaves."""
     child, axis, split = ([part.copy()] for part in (boxes.child, boxes.axis, boxes.split))
-    used = len(boxes.child)
+    used, node_of = len(boxes.child), np.argsort(-boxes.child)[-boxes.size :]
     for leaf, tree in subtrees.items():
-        node = np.flatnonzero(boxes.child == ~leaf)[0]
+        node = node_of[leaf]
         links = np.where(tree.child >= 0, tree.child + used - 1, tree.child)
         for arrays, added in (child, links), (axis, tree.axis), (split, tree.split):
             arrays[0][node] = added[0]
@@ -71,7 +81,7 @@ def _renumbered(like: BoxTree, child: np.ndarray, axis: np.ndarray, split: np.nd
     return BoxTree(child, axis, split, like.origin, like.step, like.n_features)
 
 
-def _add_anchors(index: Voronoi, piles: dict[int, tuple[np.ndarray, int]], seed: int) -> Voronoi:
+def _add_anchors(index: Voronoi, piles: Piles, seed: int) -> Voronoi:
     """Give each pile anchors of its own, beside the one that it fell to."""
     anchors, hubs = [index.anchors], [_hub_of_anchors(index)]
     for leaf, (points, size) in piles.items():
