@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gridpeak_algorithms import kmeans
-from gridpeak_algorithms.kmeans.auto_k import draw_rows, parted_groups, strays
+from gridpeak_algorithms.features.transform import IDENTITY, Transform
+from gridpeak_algorithms.kmeans.auto_k import separate_groups, strays, with_lone_piles
+from gridpeak_algorithms.kmeans.draw import draw_rows, draw_with_steps, piles, without_piles
 from gridpeak_algorithms.spatial.mahalanobis import Forms, batches
 from gridpeak_algorithms.spatial.nearest_centre import nearest
 
@@ -96,6 +98,7 @@ def fit(
     covariance: str = "full",
     rows: Cells | None = None,
     seed: int = 0,
+    transform: Transform = IDENTITY,
 ) -> Clustering:
     """EM from K-means, on the cells and then on `rows`. O(m (k d + d²)) a step, if well apart.
 
@@ -106,7 +109,7 @@ def fit(
     sampled = 0 if cells.exact else int(rows.count.sum())
     if k is None:
         rows = rows.take(~strays(rows))
-        rule = _by_bic(rows, covariance, seed)
+        rule = _choose(rows, covariance, sampled, seed, transform)
         family = _family(rows, rule.centres, covariance, sampled)
     else:
         centres = kmeans.start(cells, rows, k, seed)[0]
@@ -118,12 +121,28 @@ def fit(
     return Clustering(rule.labels(cells.mean), rule, chosen={} if k else {"k": len(rule.centres)})
 
 
-def _by_bic(rows: Cells, covariance: str, seed: int) -> Mixture:
-    """The mixture of least BIC, from the groups that valleys part upwards, until three k fail."""
+def _choose(rows: Cells, covariance: str, sampled: int, seed: int, transform: Transform) -> Mixture:
+    """A component for each separate group and each lone pile, and any more that BIC bears out."""
     rng = np.random.default_rng(seed)
-    points = draw_rows(rows, rng)
-    centres = parted_groups(points, rng)
-    drawn = Cells.of_points(points[: max(4096, 256 * len(centres))])
+    plain = without_piles(rows)
+    centres = separate_groups(plain, draw_rows(plain, rng), rng)
+    if len(centres) < _MOST:
+        mixture = _by_bic(plain, centres, covariance, seed, transform)
+        if not piles(rows).any():
+            return mixture
+        centres = mixture.centres
+    centres = with_lone_piles(centres, rows, rng)
+    return _around(rows, centres, _family(rows, centres, covariance, sampled))
+
+
+def _by_bic(
+    rows: Cells, centres: np.ndarray, covariance: str, seed: int, transform: Transform
+) -> Mixture:
+    """The mixture of least BIC, from one around the `centres` upwards, until three k fail."""
+    rng = np.random.default_rng(seed)
+    drawn = Cells.of_points(
+        _thickened(_smooth_rows(rows, len(centres), rng), centres, transform, rng)
+    )
     n, k = len(drawn), len(centres)
     family = _family(drawn, centres, covariance, n)._replace(varies=_varies(rows))
 
@@ -150,6 +169,29 @@ def _by_bic(rows: Cells, covariance: str, seed: int) -> Mixture:
     return best
 
 
+def _smooth_rows(rows: Cells, k: int, rng: np.random.Generator) -> np.ndarray:
+    """(n, d) rows on which no component gains by fitting the points of a lattice.
+
+    Gaussian noise of one step hides a lattice, and leaves a mixture of Gaussians such a mixture.
+    """
+    points, steps = (part[: max(4096, 256 * k)] for part in draw_with_steps(rows, rng))
+    steps = np.maximum(steps, np.quantile(steps, 0.75, axis=0))  # Sines and logs vary in step.
+    return points + steps * rng.normal(size=points.shape)
+
+
+def _thickened(
+    points: np.ndarray, centres: np.ndarray, transform: Transform, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows on a sphere, moved off it by as much as they spread along it. Others stay as they are.
+
+    A Gaussian is flat, so BIC would otherwise pay for components that only follow the curvature.
+    """
+    labels, squares = nearest(points, centres)
+    spread = np.bincount(labels, squares) / np.maximum(np.bincount(labels), 1)
+    moved = points + rng.normal(size=points.shape) * np.sqrt(spread / points.shape[1])[labels, None]
+    return points + (moved - transform.project(moved))
+
+
 def _varies(cells: Cells) -> np.ndarray:
     return cells.high.max(axis=0) > cells.low.min(axis=0)
 
@@ -168,8 +210,9 @@ def _around(cells: Cells, centres: np.ndarray, family: _Family) -> Mixture:
     """The mixture in which each cell belongs to its nearest centre alone."""
     labels = nearest(cells.mean, centres)[0]
     moments = _Moments(centres, family)
-    for c in range(len(centres)):
-        moments.add(c, cells.mean, cells.variance, cells.weight * (labels == c))
+    edges = np.cumsum(np.bincount(labels, minlength=len(centres)))[:-1]
+    for c, own in enumerate(np.split(np.argsort(labels, kind="stable"), edges)):
+        moments.add(c, cells.mean[own], cells.variance[own], cells.weight[own])
     return moments.mixture()
 
 
@@ -196,8 +239,8 @@ def _em(
                 costs += precision[:, :d] @ spread.T
             chances, density = _posterior(costs, _ROUGH)
             likelihood += density @ shares[batch]
-            for c, chance in enumerate(chances):
-                moments.add(c, some, spread, chance * shares[batch])
+            for c in np.flatnonzero(chances.any(axis=1)).tolist():
+                moments.add(c, some, spread, chances[c] * shares[batch])
         mixture = moments.mixture()
         if likelihood - before < tolerance:
             break

@@ -10,7 +10,8 @@ from scipy.sparse import csgraph, linalg
 from gridpeak_algorithms import kmeans
 from gridpeak_algorithms.grid.coarsen import level_without, overflow
 from gridpeak_algorithms.kernels.arrays import column_major
-from gridpeak_algorithms.kmeans.auto_k import draw_rows, parted_groups, strays
+from gridpeak_algorithms.kmeans.auto_k import parted_groups, strays
+from gridpeak_algorithms.kmeans.draw import copies, dequantised, draw_rows, draw_with_steps
 from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.nearest_centre import nearest
 
@@ -63,6 +64,8 @@ class Prepared:
         level, node = self.level_of(len(cells) if cells.exact else max(_NODES, 4 * (k or 1)))
         if k and k > len(level):
             level, node = cells, np.arange(len(cells))
+        if not k and (smooth := _smoothed(level, seed)):
+            level, node = smooth, nearest(cells.mean, smooth.mean)[0]
         reach = neighbors or _reach(level, k)
         parts = self.components_of(level, reach)
         divisions = _by_k(parts[:k], k, seed) if k else [_by_gaps(part, seed) for part in parts]
@@ -93,6 +96,16 @@ def similarities(cells: Cells, reach: int) -> sparse.csr_array:
     # The rows of an unusually heavy cell are each other's neighbours, so it can stand alone.
     excess = np.maximum(cells.weight - 2 * np.median(cells.weight), 0) / cells.weight.max()
     return (graph + graph.T) / 2 + sparse.diags_array(excess)
+
+
+def _smoothed(level: Cells, seed: int) -> Cells | None:
+    """A stand-in for a level whose graph would follow its lattice or its copies of rows."""
+    rng, groups = np.random.default_rng(seed), copies(level)
+    points, steps = draw_with_steps(level, rng, _NODES)
+    spacing = neighbours(points, points[:256], 5)[0][:, -1]
+    if np.median(steps[:256].max(axis=1) - spacing) > 0:
+        return Cells.of_points(dequantised(points, steps, rng))
+    return level.pool(groups) if 2 * groups.max() < len(level) - 2 else None
 
 
 def _reach(level: Cells, k: int | None) -> int:
@@ -155,7 +168,7 @@ def _by_gaps(part: _Part, seed: int) -> np.ndarray:
     A cut through a neck costs little more than its eigenvalues; across a ring or band, far more.
     """
     rng = np.random.default_rng(seed)
-    groups = len(parted_groups(draw_rows(part.cells, rng, 4 * len(part.cells)), rng))
+    groups = len(parted_groups(draw_rows(part.cells, rng)[: 4 * len(part.cells)], rng))
     values, vectors = part.spectrum(max(_MOST, groups), seed)
     values = np.maximum(values, 1e-12)
     jumps = 2 + np.flatnonzero((values[2:] > _GAP * values[1:-1]) & (values[1:-1] < _LOW))

@@ -3,18 +3,43 @@
 import numpy as np
 
 from gridpeak_algorithms.grid.bottom_k import Sample
+from gridpeak_algorithms.spatial.clumps import census
 from gridpeak_algorithms.spatial.knn import neighbours
 
 _QUERIES = 4096
 _MOST_NEIGHBOURS = 64
 _FEWEST_NEIGHBOURS = 4
+_MANY = 256  # clumps. Fewer are large enough for the knee, or the parts of larger clusters.
+_RARE = 0.05  # the share of the clumps that may be smaller or looser than the choice allows for
+_CORE_SHARE = 1 / 4  # of a small clump's rows: what min_samples asks for
 _TAIL = 0.99  # The curve is cut here, so that a few far rows cannot flatten the rest.
+
+
+def choose(sample: Sample, min_samples: float | None = None) -> tuple[float, float]:
+    """eps, and min_samples unless it is given.
+
+    Where the rows form many clumps, each must be able to have core rows, and eps lies midway
+    between the steps within them and the gaps around them. The knee would cut off their tails.
+    """
+    clumps = census(sample.points, sample.rate)
+    if clumps is None or clumps.count < _MANY:
+        min_samples = min_samples or choose_min_samples(sample)
+        return choose_eps(sample, min_samples), min_samples
+    smallest = np.quantile(clumps.size, _RARE) * len(sample) / clumps.n_rows
+    min_samples = min_samples or _weight(sample, smallest * _CORE_SHARE)
+    midway = np.sqrt(np.quantile(clumps.link, 1 - _RARE) * np.median(clumps.gap))
+    return max(choose_eps(sample, min_samples), float(midway)), min_samples
 
 
 def choose_min_samples(sample: Sample) -> float:
     """The weight of enough typical rows for the sample to show where they are dense."""
     n, d = sample.points.shape
     k = min(max(np.sqrt(n) / 2, 2 * d, _FEWEST_NEIGHBOURS), _MOST_NEIGHBOURS / 2, n / 4)
+    return _weight(sample, k)
+
+
+def _weight(sample: Sample, k: float) -> float:
+    """Of the typical rows that k sampled ones stand for."""
     weight = float(max(round(k / sample.rate), 1) * np.median(sample.weight))
     return int(weight) if weight.is_integer() and weight < 2**53 else weight
 

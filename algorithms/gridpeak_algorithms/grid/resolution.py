@@ -28,8 +28,8 @@ _THINNING = 8  # from one search for groups among the misfits to the next
 
 
 def most_cells(n_features: int) -> int:
-    """How far refinement goes by default. The cells and their sample then take about 200 MB."""
-    return max(min(2**21 // n_features, 2**18), Budget.of(n_features).cells)
+    """How far refinement goes by default. A job then takes about a gigabyte, whatever the width."""
+    return max(2**21 // (n_features + 8), Budget.of(n_features).cells)
 
 
 def count_clumps(sample: Sample, grid: Grid) -> int:

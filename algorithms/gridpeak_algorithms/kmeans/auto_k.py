@@ -3,16 +3,24 @@
 import numpy as np
 
 from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.grid.accumulate import summarise
 from gridpeak_algorithms.kernels.arrays import column_major
 from gridpeak_algorithms.metrics.scores import silhouette_values
+from gridpeak_algorithms.spatial.clumps import SURE_ROWS, census, find_clumps
+from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.lloyd import lloyd, seed_centres
 from gridpeak_algorithms.spatial.nearest_centre import nearest
 from gridpeak_algorithms.spatial.pairwise import pairwise_squares
 
+from .draw import draw_rows, piles, without_piles
+
 _PIECES = 128
+_MANY = 256  # groups, above which the search for valleys grows slow and misses some
 _SCORED = 1024  # rows on which silhouettes are compared
 _MOST_SCORED = 20  # and the largest k that they can choose
 _FEW = 8  # fewer rows than this, far from all others, are strays
+_TAIL = 3  # times its typical radius: how far out a clump has rows
+_LONE = 0.95  # the share of the rows that have closer neighbours than a lone pile has
 _DEPTH = 0.6  # a valley has at most this share of the density of the lower peak
 _EVIDENCE = 6  # and this log-likelihood ratio against level ground
 _VALLEYS = np.array([(a, b) for a in (3, 4, 5) for b in (4, 5, 6) if a < b]).T  # bins, from and to
@@ -33,9 +41,59 @@ def find_groups(cells: Cells, seed: int) -> np.ndarray:
     clearly better silhouette. One Gaussian or one even spread is one group.
     """
     rng = np.random.default_rng(seed)
-    points = draw_rows(cells.take(~strays(cells)), rng)
-    centres = parted_groups(points, rng)
-    return _finer(points[:_SCORED], centres, rng)
+    cells = cells.take(~strays(cells))
+    points = draw_rows(plain := without_piles(cells), rng)
+    centres = _finer(points[:_SCORED], separate_groups(plain, points, rng), rng)
+    return with_lone_piles(centres, cells, rng)
+
+
+def with_lone_piles(centres: np.ndarray, cells: Cells, rng: np.random.Generator) -> np.ndarray:
+    """The (k, d) `centres`, and the piles that lie further from other rows than most rows do.
+
+    Any other pile belongs to the group around it, though the density has a peak there.
+    """
+    mask = piles(cells)
+    if not mask.any():
+        return centres
+    points = draw_rows(cells.take(~mask), rng, _SCORED)
+    spacing = neighbours(points, np.concatenate([points, cells.mean[mask]]), _FEW)[0][:, -1]
+    usual = np.quantile(spacing[: len(points)], _LONE)
+    lone = cells.mean[mask][spacing[len(points) :] > usual]
+    # What `without_piles` left of a pile may have got a centre already.
+    return (
+        np.concatenate([centres[nearest(centres, lone)[1] > usual**2], lone])
+        if len(lone)
+        else centres
+    )
+
+
+def separate_groups(cells: Cells, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The (k, d) means of the groups that gaps or valleys in the density part.
+
+    Where they are many, most are clumps, which cost only one search for neighbours each. `points`
+    are rows drawn from the cells.
+    """
+    if (found := census(points, rate=0)) and found.count > _MANY:
+        more = draw_rows(cells, rng, max(SURE_ROWS * found.count, len(points)))
+        labels = find_clumps(more, np.arange(len(more)), 2)
+        if labels.max() >= _MANY and np.median(np.bincount(labels + 1)[1:]) >= _FEW:
+            return _with_the_rest(more, labels, rng)
+    return parted_groups(points, rng)
+
+
+def _with_the_rest(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The means of the clumps, and of the groups among the rows that lie beyond their tails."""
+    rows = np.flatnonzero(labels >= 0)
+    clumps = summarise(points[rows], np.ones(len(rows)), labels[rows])
+    host, squares = nearest(points[labels < 0], clumps.mean)
+    rest = points[labels < 0][
+        squares > _TAIL**2 * np.maximum(clumps.spread[host], np.median(clumps.spread))
+    ]
+    return (
+        np.concatenate([clumps.mean, parted_groups(rest, rng)])
+        if len(rest) >= _FEW
+        else clumps.mean
+    )
 
 
 def parted_groups(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -72,28 +130,6 @@ def _finer(points: np.ndarray, centres: np.ndarray, rng: np.random.Generator) ->
     to_beat = [scored(rows, len(finer))[0] + 0.02 for rows in shapeless]
     to_beat.append(silhouette_values(points, nearest(points, centres)[0]).mean())
     return finer if score > max(to_beat) + 0.5 / np.sqrt(len(points)) else centres
-
-
-def draw_rows(cells: Cells, rng: np.random.Generator, most: int = 65_536) -> np.ndarray:
-    """Unweighted rows in random order that stand for the cells, no more than their counts bear out.
-
-    Each is moved within its cell and by its columns' rounding, so that neither leaves valleys.
-    """
-    # A few repeats of a row are a weight, not evidence of a cluster.
-    count = np.minimum(cells.count, 1) if cells.exact and cells.count.max() < _FEW else cells.count
-    each = cells.weight / count
-    # A few very heavy rows would leave the others without a say.
-    shares = count * np.minimum(each, np.quantile(each, 0.99, method="lower"))
-    shares /= shares.sum()
-    most = min(most, max(2**21 // cells.mean.shape[1], 4096))
-    n = min(round(1 / (shares**2 / count).sum()), most)
-    index = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
-    gaps = np.diff(np.sort(cells.low[:: len(cells) // 2048 + 1], axis=0), axis=0)
-    step = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
-    # A handful of distinct rows are no lattice.
-    step = np.where(np.isfinite(step) & (len(cells) > _FEW), step, 0)
-    width = np.sqrt(12 * cells.variance[index] + step**2)
-    return cells.mean[index] + width * (rng.random(width.shape) - 0.5)
 
 
 def _seeds(group: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

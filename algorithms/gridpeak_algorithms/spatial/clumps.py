@@ -109,7 +109,9 @@ def _narrowed(points: np.ndarray) -> np.ndarray:
     return np.concatenate([(block - points[0]) @ ways for block in blocks], dtype=np.float64)
 
 
-def _probe(points: np.ndarray, probes: np.ndarray, least: int, evidence: float, narrowest: float) -> Probed:
+def _probe(
+    points: np.ndarray, probes: np.ndarray, least: int, evidence: float, narrowest: float
+) -> Probed:
     distances, rows = neighbours(points, points[probes], _NEIGHBOURS)
     size, (link, gap) = np.zeros(len(probes), np.int64), np.zeros((2, len(probes)))
     if len(points) > max(least, 2):

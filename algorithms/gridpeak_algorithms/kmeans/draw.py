@@ -1,0 +1,103 @@
+"""Unweighted rows that stand for weighted cells, for the tests that choose k.
+
+Those tests take rows to be independent draws from a density. Repeated rows are not independent, and
+rounded values leave valleys that the density does not have, so both are undone here.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.grid.bottom_k import hash_rows
+
+_FEW = 8  # So few repeats are only a weight, and so few distinct rows are no lattice.
+_LATTICE_ROWS = 1024  # drawn even from fewer distinct rows, whose counts then show the density
+_PILE = 0.01  # the least share of the rows that a pile has
+_ROUNDING = 2.0**-20  # of a column's range: values that differ by less are equal
+_NEXT_PILE = 1 / 4  # of a pile's rows: as many others, taken together, are the next step
+
+
+def draw_rows(cells: Cells, rng: np.random.Generator, most: int | None = None) -> np.ndarray:
+    """(n, d) rows in random order, no more than the cells' counts bear out, and dequantised."""
+    return dequantised(*draw_with_steps(cells, rng, most), rng)
+
+
+def dequantised(points: np.ndarray, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each value moved by up to its step. Triangular noise leaves no seam on a curved lattice."""
+    if not steps.any():
+        return points
+    return points + steps * (rng.random(points.shape) - rng.random(points.shape))
+
+
+def draw_with_steps(
+    cells: Cells, rng: np.random.Generator, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n, d) rows as they are, and the (n, d) step to which each value seems to be rounded."""
+    count = np.minimum(cells.count, 1) if cells.exact and cells.count.max() < _FEW else cells.count
+    each = cells.weight / count
+    # A few very heavy rows would leave the others without a say.
+    shares = count * np.minimum(each, np.quantile(each, 0.99, method="lower"))
+    shares /= shares.sum()
+    most = most or int(np.clip(2**21 // cells.mean.shape[1], 4096, 65_536))
+    n, distinct = min(round(1 / (shares**2 / count).sum()), most), _n_distinct(cells)
+    n = min(n, max(distinct, _LATTICE_ROWS))
+    index = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
+    width = np.sqrt(12 * cells.variance[index])
+    points = cells.mean[index] + width * (rng.random(width.shape) - 0.5)
+    steps = np.zeros(points.shape, order="F")
+    for j in range(points.shape[1] if distinct > _FEW else 0):
+        if len(np.unique(_rounded(points[:_LATTICE_ROWS, j]))) < 0.99 * min(n, _LATTICE_ROWS):
+            steps[:, j] = _steps(points[:, j])
+    return points, steps
+
+
+def piles(cells: Cells) -> np.ndarray:
+    """(m,) mask of the rows that are repeated far more often than others, and much of the table."""
+    least = max(_FEW * _usual_count(cells), _PILE * cells.count.sum())
+    return (cells.count > least) & (cells.spread == 0)
+
+
+def without_piles(cells: Cells) -> Cells:
+    """The cells, with each pile cut down to the count of other much repeated rows."""
+    count = np.where(piles(cells), _usual_count(cells), cells.count)
+    return replace(cells, count=count, weight=cells.weight * (count / cells.count))
+
+
+def copies(cells: Cells) -> np.ndarray:
+    """(m,) a number for each cell, which those share whose means differ only by rounding."""
+    return np.unique(hash_rows(_rounded(cells.mean), 0), return_inverse=True)[1]
+
+
+def _usual_count(cells: Cells) -> int:
+    return int(np.quantile(cells.count, 0.99, method="lower"))
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, whole numbers of the smallest step that counts."""
+    low, width = values.min(axis=0), np.ptp(values, axis=0)
+    return np.round((values - low) / np.where(width > 0, width, 1) / _ROUNDING)
+
+
+def _n_distinct(cells: Cells) -> int:
+    """The rows, with those that differ only by rounding as one."""
+    single = cells.spread == 0
+    return len(np.unique(copies(cells)[single])) + int(cells.count[~single].sum())
+
+
+def _steps(column: np.ndarray) -> np.ndarray:
+    """(n,) the step of the lattice at each value: from one much repeated value to the next."""
+    values, which, count = np.unique(_rounded(column), return_inverse=True, return_counts=True)
+    piles, below = np.flatnonzero(count > 1), np.append(0, np.cumsum(count))
+    # A lattice has several piles. One that dwarfs the rest, as of zeros, counts as the next largest.
+    sought = _NEXT_PILE * np.minimum(count[piles], np.sort(count)[-2:][0])
+    low, high = np.zeros(len(piles)), np.full(len(piles), values[-1])
+    while np.any(high - low > 1):  # Bisect for the least step that takes in as many other rows.
+        step = (low + high) // 2
+        inside = below[np.searchsorted(values, values[piles] + step, "right")]
+        inside -= below[np.searchsorted(values, values[piles] - step)]
+        enough = inside - count[piles] >= sought
+        low, high = np.where(enough, low, step), np.where(enough, step, high)
+    steps = np.zeros(len(values))
+    steps[piles] = high * _ROUNDING * np.ptp(column)
+    return steps[which]
