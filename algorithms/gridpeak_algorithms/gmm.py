@@ -9,7 +9,7 @@ import numpy as np
 from gridpeak_algorithms import kmeans
 from gridpeak_algorithms.features.transform import IDENTITY, Transform
 from gridpeak_algorithms.kmeans.auto_k import separate_groups, strays, with_lone_piles
-from gridpeak_algorithms.kmeans.draw import draw_rows, draw_with_steps, piles, without_piles
+from gridpeak_algorithms.kmeans.draw import draw_rows, draw_with_steps, evened, piles, without_piles
 from gridpeak_algorithms.spatial.mahalanobis import Forms, batches
 from gridpeak_algorithms.spatial.nearest_centre import nearest
 
@@ -175,8 +175,7 @@ def _smooth_rows(rows: Cells, k: int, rng: np.random.Generator) -> np.ndarray:
     Gaussian noise of one step hides a lattice, and leaves a mixture of Gaussians such a mixture.
     """
     points, steps = (part[: max(4096, 256 * k)] for part in draw_with_steps(rows, rng))
-    steps = np.maximum(steps, np.quantile(steps, 0.75, axis=0))  # Sines and logs vary in step.
-    return points + steps * rng.normal(size=points.shape)
+    return points + evened(steps) * rng.normal(size=points.shape)
 
 
 def _thickened(

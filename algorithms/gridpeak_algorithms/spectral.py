@@ -11,7 +11,7 @@ from gridpeak_algorithms import kmeans
 from gridpeak_algorithms.grid.coarsen import level_without, overflow
 from gridpeak_algorithms.kernels.arrays import column_major
 from gridpeak_algorithms.kmeans.auto_k import parted_groups, strays
-from gridpeak_algorithms.kmeans.draw import copies, dequantised, draw_rows, draw_with_steps
+from gridpeak_algorithms.kmeans.draw import copies, dequantised, draw_rows, draw_with_steps, evened
 from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.nearest_centre import nearest
 
@@ -104,7 +104,7 @@ def _smoothed(level: Cells, seed: int) -> Cells | None:
     points, steps = draw_with_steps(level, rng, _NODES)
     spacing = neighbours(points, points[:256], 5)[0][:, -1]
     if np.median(steps[:256].max(axis=1) - spacing) > 0:
-        return Cells.of_points(dequantised(points, steps, rng))
+        return Cells.of_points(dequantised(points, evened(steps), rng))
     return level.pool(groups) if 2 * groups.max() < len(level) - 2 else None
 
 

@@ -49,3 +49,21 @@ def blobs(n, centres=((0, 0), (12, 0), (0, 12)), seed=0):
     truth = np.arange(n) % len(centres)
     noise = np.random.default_rng(seed).normal(size=(n, len(centres[0])))
     return np.asarray(centres)[truth] + noise, truth
+
+
+def scattered_blobs(k, each, d, seed=0):
+    """k unit Gaussians at least 20 apart, with `each` rows in random order, and their labels."""
+    rng = np.random.default_rng(seed)
+    side = max(int(np.ceil(k ** (1 / d))), 2)
+    places = np.arange(k)[:, None] // side ** np.arange(min(d, 16)) % side
+    centres = np.pad(places, [(0, 0), (0, d - places.shape[1])]) * 30 + rng.uniform(-5, 5, (k, d))
+    truth = rng.permutation(k * each) % k
+    return centres[truth] + rng.normal(size=(len(truth), d)), truth
+
+
+def purity(groups, truth):
+    """For each true label, the share of its rows that lie in groups where it is the commonest."""
+    pairs, counts = np.unique(np.c_[groups, truth], axis=0, return_counts=True)
+    order = np.lexsort((-counts, pairs[:, 0]))
+    best = order[np.unique(pairs[order, 0], return_index=True)[1]]
+    return np.bincount(pairs[best, 1], counts[best], truth.max() + 1) / np.bincount(truth)

@@ -22,7 +22,7 @@ def choose(sample: Sample, min_samples: float | None = None) -> tuple[float, flo
     between the steps within them and the gaps around them. The knee would cut off their tails.
     """
     clumps = census(sample.points, sample.rate)
-    if clumps is None or clumps.count < _MANY:
+    if clumps is None or clumps.n_clumps < _MANY:
         min_samples = min_samples or choose_min_samples(sample)
         return choose_eps(sample, min_samples), min_samples
     smallest = np.quantile(clumps.size, _RARE) * len(sample) / clumps.n_rows

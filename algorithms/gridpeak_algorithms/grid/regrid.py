@@ -28,8 +28,7 @@ def regrid(old: Grid, sample: Sample, new: Sample, max_cells: int, seed: int) ->
     crowded = np.flatnonzero((rows > _CROWDED * usual) & (2 * fresh > rows))
     piles = {int(leaf): (points[leaves == leaf], int(rows[leaf] / usual)) for leaf in crowded}
     index = split_leaves(index, piles, seed)
-    # A small group can have leaves of its own and no row in the sample.
-    points = column_major(np.concatenate([points, old.centre[rows == 0]], dtype=points.dtype))
+    points = with_unsampled(points, leaves, old)
     if isinstance(index, BoxTree):
         while index.size > max_cells:
             index = _prune(index, _load(index, points), index.size - max_cells)
@@ -43,6 +42,12 @@ def split_leaves(index: BoxTree | Voronoi, piles: Piles, seed: int) -> BoxTree |
     if isinstance(index, BoxTree):
         return _graft(index, {leaf: BoxTree.build(*pile, 2) for leaf, pile in piles.items()})
     return _add_anchors(index, piles, seed)
+
+
+def with_unsampled(points: np.ndarray, leaves: np.ndarray, grid: Grid) -> np.ndarray:
+    """The sample's points, and the centres of the leaves that have none, as of small groups."""
+    unsampled = grid.centre[np.bincount(leaves, minlength=grid.size) == 0]
+    return column_major(np.concatenate([points, unsampled], dtype=points.dtype))
 
 
 def _load(index: BoxTree | Voronoi, points: np.ndarray) -> np.ndarray:

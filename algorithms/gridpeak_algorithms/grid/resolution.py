@@ -16,7 +16,7 @@ from .accumulate import summarise
 from .bottom_k import Sample
 from .box_tree import BoxTree
 from .grid import Grid
-from .regrid import Piles, split_leaves
+from .regrid import Piles, split_leaves, with_unsampled
 from .survey import Budget
 
 _BOXES = 16  # for each clump, so that a cell's neighbours lie within its clump
@@ -29,13 +29,13 @@ _THINNING = 8  # from one search for groups among the misfits to the next
 
 def most_cells(n_features: int) -> int:
     """How far refinement goes by default. A job then takes about a gigabyte, whatever the width."""
-    return max(2**21 // (n_features + 8), Budget.of(n_features).cells)
+    return max(min(2**21 // (n_features + 4), 200_000), Budget.of(n_features).cells)
 
 
 def count_clumps(sample: Sample, grid: Grid) -> int:
     """About how many clumps the rows form. 0 unless those are the rule and cells join rows."""
     found = census(sample.points, sample.rate) if grid.reach.any() else None
-    return found.count if found else 0
+    return found.n_clumps if found else 0
 
 
 def leaves_for(n_clumps: int, grid: Grid) -> int:
@@ -72,7 +72,9 @@ def split(grid: Grid, sample: Sample, piles: Piles, seed: int) -> Grid:
         leaf: (np.concatenate([pile, points[leaves == leaf]]), size)
         for leaf, (pile, size) in piles.items()
     }
-    points = np.concatenate([points, *(pile for pile, _ in piles.values())])
+    points = np.concatenate(
+        [with_unsampled(points, leaves, grid), *(pile for pile, _ in piles.values())]
+    )
     return Grid.around(split_leaves(grid.index, whole, seed), column_major(points))
 
 
@@ -98,7 +100,7 @@ def _probes(cell: np.ndarray, wide: np.ndarray) -> np.ndarray:
 
 
 def _housed(groups: Cells, cells: Cells) -> np.ndarray:
-    """The rows in unmixed cells at each group: its own, or those of a cluster that it is part of."""
+    """The rows in unmixed cells at each group: its own, or those of a cluster around it."""
     distances, near = neighbours(cells.mean, groups.mean, _BOXES)
     widest = _MIXED * groups.spread[:, None]
     own = (cells.spread[near] <= widest) & (distances**2 <= _FAR**2 * widest)

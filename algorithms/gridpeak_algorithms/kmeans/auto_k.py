@@ -73,8 +73,8 @@ def separate_groups(cells: Cells, points: np.ndarray, rng: np.random.Generator) 
     Where they are many, most are clumps, which cost only one search for neighbours each. `points`
     are rows drawn from the cells.
     """
-    if (found := census(points, rate=0)) and found.count > _MANY:
-        more = draw_rows(cells, rng, max(SURE_ROWS * found.count, len(points)))
+    if (found := census(points, rate=0)) and found.n_clumps > _MANY:
+        more = draw_rows(cells, rng, max(SURE_ROWS * found.n_clumps, len(points)))
         labels = find_clumps(more, np.arange(len(more)), 2)
         if labels.max() >= _MANY and np.median(np.bincount(labels + 1)[1:]) >= _FEW:
             return _with_the_rest(more, labels, rng)

@@ -15,7 +15,7 @@ _FEW = 8  # So few repeats are only a weight, and so few distinct rows are no la
 _LATTICE_ROWS = 1024  # drawn even from fewer distinct rows, whose counts then show the density
 _PILE = 0.01  # the least share of the rows that a pile has
 _ROUNDING = 2.0**-20  # of a column's range: values that differ by less are equal
-_NEXT_PILE = 1 / 4  # of a pile's rows: as many others, taken together, are the next step
+_NEXT_STEP = 1 / 4  # A step reaches as far as this many other rows for each repeat of a value.
 
 
 def draw_rows(cells: Cells, rng: np.random.Generator, most: int | None = None) -> np.ndarray:
@@ -47,9 +47,15 @@ def draw_with_steps(
     points = cells.mean[index] + width * (rng.random(width.shape) - 0.5)
     steps = np.zeros(points.shape, order="F")
     for j in range(points.shape[1] if distinct > _FEW else 0):
-        if len(np.unique(_rounded(points[:_LATTICE_ROWS, j]))) < 0.99 * min(n, _LATTICE_ROWS):
+        first = _rounded(points[:_LATTICE_ROWS, j])
+        if len(np.unique(first)) < (1 - _PILE) * len(first):  # Few columns need the search.
             steps[:, j] = _steps(points[:, j])
     return points, steps
+
+
+def evened(steps: np.ndarray) -> np.ndarray:
+    """(n, d) steps, none below what is common in its column, as those of sines and logs can be."""
+    return np.maximum(steps, np.quantile(steps, 0.75, axis=0))
 
 
 def piles(cells: Cells) -> np.ndarray:
@@ -88,16 +94,16 @@ def _n_distinct(cells: Cells) -> int:
 def _steps(column: np.ndarray) -> np.ndarray:
     """(n,) the step of the lattice at each value: from one much repeated value to the next."""
     values, which, count = np.unique(_rounded(column), return_inverse=True, return_counts=True)
-    piles, below = np.flatnonzero(count > 1), np.append(0, np.cumsum(count))
-    # A lattice has several piles. One that dwarfs the rest, as of zeros, counts as the next largest.
-    sought = _NEXT_PILE * np.minimum(count[piles], np.sort(count)[-2:][0])
-    low, high = np.zeros(len(piles)), np.full(len(piles), values[-1])
+    repeated, below = np.flatnonzero(count > 1), np.append(0, np.cumsum(count))
+    # A lattice has many such values. One that dwarfs the rest, such as 0, counts as the runner-up.
+    sought = _NEXT_STEP * np.minimum(count[repeated], np.sort(count)[-2:][0])
+    low, high = np.zeros(len(repeated)), np.full(len(repeated), values[-1])
     while np.any(high - low > 1):  # Bisect for the least step that takes in as many other rows.
         step = (low + high) // 2
-        inside = below[np.searchsorted(values, values[piles] + step, "right")]
-        inside -= below[np.searchsorted(values, values[piles] - step)]
-        enough = inside - count[piles] >= sought
+        inside = below[np.searchsorted(values, values[repeated] + step, "right")]
+        inside -= below[np.searchsorted(values, values[repeated] - step)]
+        enough = inside - count[repeated] >= sought
         low, high = np.where(enough, low, step), np.where(enough, step, high)
     steps = np.zeros(len(values))
-    steps[piles] = high * _ROUNDING * np.ptp(column)
+    steps[repeated] = high * _ROUNDING * np.ptp(column)
     return steps[which]

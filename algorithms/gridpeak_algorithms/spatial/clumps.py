@@ -25,7 +25,8 @@ _LIKELY = 6.0  # evidence that a probe in level data has about once in 100
 _CERTAIN = 12.0  # and so seldom that all rows can be probed
 _MOST_DIMENSIONS = 8  # Real rows are uneven, which a larger D would take for evidence.
 _NARROWEST = 1.1  # the least R / r, since a tail thins out faster than a level density does
-_ROUNDING = 1e-5  # Rows this much closer together than the moat is wide are copies of one row.
+_ROUNDING = 1e-5  # A clump this much smaller than the probe's surroundings is one repeated row.
+_COPY = 0.01  # Rows this much closer than a clump's longest step count as one.
 _WIDEST = 64  # Wider rows are projected at random, which keeps distances to about a tenth.
 
 
@@ -41,7 +42,7 @@ class Probed(NamedTuple):
 class Census(NamedTuple):
     """Of a table in which clumps are the rule."""
 
-    count: int  # of the clumps, were they all of the typical size
+    n_clumps: int  # were they all of the typical size
     n_rows: int  # the first rows of the sample, in which the following was measured
     size: np.ndarray  # as in `Probed`, for those probes that found a clump
     link: np.ndarray
@@ -140,13 +141,14 @@ def _grow(
 ) -> None:
     """Put each probe's `rows` in Prim's order, until (n - 1) log(R / r) exceeds its `moats`."""
     k, d = rows.shape[1], points.shape[1]
-    near, to_tree, squares = np.zeros((d, k)), np.zeros(k), np.zeros(k)
+    near, to_tree, squares, steps = np.zeros((d, k)), np.zeros(k), np.zeros(k), np.zeros(k)
     for probe in range(len(rows)):
         names, longest = rows[probe], 0.0
         for i in range(k):
             to_tree[i] = np.inf
             for j in range(d):
                 near[j, i] = points[names[i], j] - points[names[0], j]
+        extent = (near[:, -1] ** 2).sum()
         for n in range(1, k - k // 4):  # n rows are in the tree. The last show the moat.
             others = squares[n:]
             others[:] = 0.0
@@ -159,12 +161,13 @@ def _grow(
                 to_tree[i] = min(to_tree[i], squares[i])
                 best = i if to_tree[i] < to_tree[best] else best
             step = to_tree[best]
-            apart = n >= least and _ROUNDING**2 * step < longest < step
-            needed = max(moats[probe] / (n - 1), narrowest)
-            if apart and _moat(near, n, step, squares) > needed:
-                size[probe], link[probe], gap[probe] = n, np.sqrt(longest), np.sqrt(step)
-                break
-            longest = max(longest, step)
+            if _ROUNDING**2 * extent < longest < step:
+                distinct = 1 + np.count_nonzero(steps[1:n] > _COPY**2 * longest)
+                needed = max(moats[probe] / (distinct - 1), narrowest)
+                if distinct >= least and _moat(near, n, step, squares) > needed:
+                    size[probe], link[probe], gap[probe] = n, np.sqrt(longest), np.sqrt(step)
+                    break
+            longest, steps[n] = max(longest, step), step
             to_tree[best], names[n], names[best] = to_tree[n], names[best], names[n]
             for j in range(d):
                 near[j, n], near[j, best] = near[j, best], near[j, n]

@@ -15,7 +15,7 @@ from gridpeak.rows.source import Source
 from gridpeak.steps.fit import Workspace, build_state
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
-from gridpeak_algorithms.dbscan.auto_eps import choose_eps, choose_min_samples
+from gridpeak_algorithms.dbscan.auto_eps import choose
 from gridpeak_algorithms.grid.box_tree import BoxTree
 from gridpeak_algorithms.kernels.arrays import column_major
 
@@ -71,8 +71,7 @@ def _parameters(state: State, options: Options) -> tuple[float, float, dict[str,
             options.min_samples or _MIN_SAMPLES,
             {},
         )
-    min_samples = options.min_samples or choose_min_samples(state.survey.sample)
-    eps = choose_eps(state.survey.sample, min_samples)
+    eps, min_samples = choose(state.survey.sample, options.min_samples)
     chosen = {"eps": eps} | ({} if options.min_samples else {"min_samples": min_samples})
     return eps, min_samples, chosen
 

@@ -86,11 +86,12 @@ class Model:
         """The model of a clustering of the state's cells, with no history."""
         pinned = state.constraints if clustering.pinned is not None else None
         chosen, cells = _chosen(state, clustering, parameters), state.cells
+        notes = tuple(dict.fromkeys([*state.notes, *clustering.notes]))
         return cls(
             algorithm=algorithm,
             parameters=parameters,
             reader=state.reader,
-            clustering=clustering,
+            clustering=replace(clustering, notes=notes),
             ids=ids,
             next_id=len(ids),
             inherits_ids=False,

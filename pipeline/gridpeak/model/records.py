@@ -87,7 +87,7 @@ def state_record(model: Model) -> Record:
     """What `update`, `recut`, `suggest`, `query` and the plots need besides."""
     state = model.state
     return {
-        **_keys(state, "drawn", "from_sample"),
+        **_keys(state, "drawn", "from_sample", "notes"),
         "counts": _keys(state.counts, "n_rows", "n_invalid", "missing"),
         "survey": _keys(state.survey, "count", "weight", "low", "high"),
         "sample": _keys(state.survey.sample, *_SAMPLE),
@@ -151,6 +151,7 @@ def _state_from(record: Record, reader: Reader) -> State:
         from_sample=record["from_sample"],
         constraints=record["constraints"] and Constraints(**record["constraints"]),
         files={name: Receipt(**one) for name, one in record["files"].items()},
+        notes=tuple(record.get("notes", ())),
     )
 
 

@@ -12,6 +12,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.grid.grid import Grid
+from gridpeak_algorithms.grid.resolution import leaves_for
 from gridpeak_algorithms.grid.survey import Survey
 
 
@@ -28,6 +29,7 @@ class State:
     from_sample: bool  # whether the cells count only the survey's sample, with weights scaled up
     constraints: Constraints | None = None
     files: dict[str, Receipt] = field(default_factory=dict)  # those counted, by identity
+    notes: tuple[str, ...] = ()  # sentences on where the cells are known to be too coarse
 
     def __post_init__(self) -> None:
         points = self.cells.mean, self.survey.sample.points, self.grid.centre
@@ -51,12 +53,14 @@ class State:
 
     @property
     def smallest_visible(self) -> int:
-        """The fewest distinct rows that the sample meets with a chance of 95%.
+        """The rows of a cluster whose share of the leaves resolves it, and that the sample meets.
 
-        A smaller cluster shows only where it lies apart, in overflow cells.
+        A smaller cluster shows only where it lies well apart.
         """
         rate = self.drawn * self.survey.sample.rate
-        return 1 if rate == 1 else int(np.ceil(np.log(0.05) / np.log1p(-rate)))
+        met = 1 if rate == 1 else np.log(0.05) / np.log1p(-rate)  # with a chance of 95%
+        share = min(leaves_for(1, self.grid) / self.grid.size, 1) if self.grid.reach.any() else 0
+        return int(np.ceil(max(met, share * self.survey.count / self.drawn)))
 
     @cached_property
     def rows(self) -> Cells:

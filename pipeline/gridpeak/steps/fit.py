@@ -14,15 +14,19 @@ from gridpeak.rows.constrained import Pairs
 from gridpeak.rows.reader import Reader
 from gridpeak.rows.source import Source
 from gridpeak.storage.location import Location
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
-from gridpeak_algorithms.grid.grid import sample_cells
+from gridpeak_algorithms.grid.bottom_k import Sample
+from gridpeak_algorithms.grid.grid import Grid, sample_cells
+from gridpeak_algorithms.grid.misfits import MisfitDraw
 from gridpeak_algorithms.grid.survey import Survey
 
 from .cluster import assemble, cluster
-from .grid import budget_for, build_grid
+from .grid import budget_for, build_grid, keeps_cells, limit_for
 from .key_cache import CachedKeyFinder, KeyCache
 from .label import LabelPass
 from .labeller import Finder, Labeller, ValueFinder
+from .refine import Refiner
 from .summarise import summarise
 from .survey import survey
 from .transform import prepare
@@ -80,40 +84,65 @@ def build_state(
 ) -> State:
     """Survey, grid and summarise: two reads of the rows, or one where the sample can stand in.
 
-    The rows are added to an `old` state, if there is one. The folder `keys` is made, for each
-    row's cell key, only if a second read takes in every valid row.
+    A grid that proves too coarse is refined, which takes more. The rows are added to an `old`
+    state, if there is one. The folder `keys` is made, for each row's cell key, only if a second
+    read takes in every valid row.
     """
-    log, budget = runner.log, budget_for(reader, options)
+    log, budget = runner.log, budget_for(reader, options, old)
     with log.step("survey"):
         wanted = pairs.names if pairs else None
         reader, found = survey(source, reader, options, runner, budget.sample, wanted)
         counts, new, named, words = found
         if pairs:
             named.check(pairs, impute=reader.impute)
+
+    def with_old(new: Survey, size: int) -> Survey:
+        return Survey.merge(with_like_ids([old.survey, new]), size) if old else new
+
+    def is_from_sample() -> bool:
+        return sample_will_do and not new.sample.complete and new.representative
+
     with log.step("grid"):
         if old is None:
             reader, new = prepare(reader, new, words, options, log)
             budget = budget_for(reader, options)
-        seen = new = new.scaled(reader.transform)
-        if old:
-            seen = Survey.merge(with_like_ids([old.survey, new]), budget.sample)
-        from_sample = sample_will_do and not new.sample.complete and new.representative
+        seen = with_old(new := new.scaled(reader.transform), budget.sample)
         size = budget.cells
-        if from_sample and options.k and not options.max_cells:
+        if is_from_sample() and options.k and not options.max_cells:
             size = min(size, max(2048, 16 * options.k))  # Only the search for centres needs cells.
         grid = build_grid(seen, new, old, size, options.seed)
-    with log.step("summarise"):
-        if new.sample.complete or from_sample:
+
+    def enlarge(size: int) -> Sample:
+        nonlocal new, seen
+        if old is None or old.survey.sample.complete:  # Else its rows are gone.
+            with log.step("survey"):
+                new = survey(source, reader, options, runner, size)[1].survey
+                seen = with_old(new := new.scaled(reader.transform), size)
+        return seen.sample
+
+    def read_cells(grid: Grid) -> tuple[Cells, Sample]:
+        cache = None
+        if keys and new.count == counts.n_valid:
+            keys.make_folder()
+            cache = KeyCache.of(keys, grid, counts)
+        misfits = MisfitDraw.of(grid, seen.sample, new.count, options.seed)
+        with log.step("summarise"):
+            return summarise(source, reader, options, runner, grid, misfits, cache)
+
+    refiner = Refiner(limit_for(reader, options), options.seed, log)
+    if old and keeps_cells(old):
+        refiner.check(grid, seen.sample)
+    elif not (sample_will_do and (options.k or options.init or options.eps)):
+        grid = refiner.all_over(grid, seen.sample, enlarge)
+    from_sample = is_from_sample()
+    if new.sample.complete or from_sample:
+        with log.step("summarise"):
             cells = sample_cells(grid, new.sample)
             cells = replace(cells, weight=cells.weight * (new.weight / cells.weight.sum()))
-        else:
-            cache = None
-            if keys and new.count == counts.n_valid:
-                keys.make_folder()
-                cache = KeyCache.of(keys, grid, counts)
-            cells = summarise(source, reader, options, runner, grid, cache)
-    drawn = options.sample or 1.0
-    state = State(reader, counts, seen, grid, cells, drawn, from_sample, files=source.files)
+    else:
+        grid, cells = refiner.in_places(grid, seen.sample, read_cells)
+    drawn, notes = options.sample or 1.0, tuple(refiner.notes)
+    state = State(reader, counts, seen, grid, cells, drawn, from_sample, None, source.files, notes)
     if pairs:
         return replace(state, constraints=named.constraints(pairs, reader.transform, state.index))
     return fold_in(old, state) if old else state
@@ -127,7 +156,8 @@ def _lloyd_passes(model: Model, source: Source, options: Options, runner: Runner
     from gridpeak_algorithms.kmeans import Centres
 
     state = model.state
-    for _ in range(0 if state.smallest_visible == 1 else options.passes or 0):
+    has_all_rows = state.survey.sample.complete and state.drawn == 1
+    for _ in range(0 if has_all_rows else options.passes or 0):
         with runner.log.step("lloyd"):
             exact = LabelPass(Labeller(model)).run(source, runner).clusters
         exact = exact.take((exact.weight > 0) & (exact.key != NOISE))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gridpeak.log import Log
-from gridpeak.options import Options
+from gridpeak.options import MAX_CELLS
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid.bottom_k import Sample
 from gridpeak_algorithms.grid.grid import Grid
@@ -15,7 +15,6 @@ from gridpeak_algorithms.grid.resolution import (
     count_clumps,
     hidden_groups,
     leaves_for,
-    most_cells,
     split,
 )
 from gridpeak_algorithms.grid.survey import Budget
@@ -33,13 +32,8 @@ class Refiner:
     log: Log
     notes: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, n_features: int, budget: Budget, options: Options, log: Log) -> "Refiner":
-        cells = options.max_cells or max(budget.cells, most_cells(n_features))
-        return cls(Budget.of(n_features, cells), options.seed, log)
-
     def all_over(self, grid: Grid, sample: Sample, enlarge: Callable[[int], Sample]) -> Grid:
-        """The grid, or a new one with leaves for every clump, from the sample of `enlarge(size)`."""
+        """The grid, or one with leaves for every clump, built on the sample `enlarge(size)`."""
         n_clumps = count_clumps(sample, grid)
         if leaves_for(n_clumps, grid) <= grid.size:
             return grid
@@ -52,7 +46,7 @@ class Refiner:
             room = self.limit.cells - self.limit.cells // 16  # The rest is for far groups.
             size = min(int(_SPARE * leaves_for(n_clumps, grid)), room, borne)
             grid = Grid.build(sample, size, self.seed, fine=True)
-        self._check(grid, n_clumps, "raise --max-cells to {:,}")
+        self._check(grid, n_clumps, _raise_limit(leaves_for(n_clumps, grid)))
         return grid
 
     def check(self, grid: Grid, sample: Sample) -> None:
@@ -71,7 +65,7 @@ class Refiner:
             if turn == _ROUNDS or size > self.limit.cells:
                 self._note(
                     "Small, far groups of rows share cells with other rows, so they may be joined "
-                    f"or lost; raise --max-cells to {2 * size:,}."
+                    f"or lost; {_raise_limit(max(size, self.limit.cells))}."
                 )
                 break
             self.log.say("refine", "small, far groups of rows get cells of their own")
@@ -81,13 +75,18 @@ class Refiner:
         return grid, cells
 
     def _check(self, grid: Grid, n_clumps: int, remedy: str) -> None:
-        needed = leaves_for(n_clumps, grid)
-        if grid.reach.any() and 2 * grid.size < needed:
+        if grid.reach.any() and 2 * grid.size < leaves_for(n_clumps, grid):
             self._note(
                 f"The rows form about {n_clumps:,} separate clumps or more, too many for "
-                f"{grid.size:,} cells, so clusters may be joined; {remedy.format(needed)}."
+                f"{grid.size:,} cells, so clusters may be joined; {remedy}."
             )
 
     def _note(self, sentence: str) -> None:
         self.notes.append(sentence)
         self.log.say("warning", sentence)
+
+
+def _raise_limit(needed: int) -> str:
+    if needed > MAX_CELLS:
+        return "cluster the table in parts, with --filter"
+    return f"give --max-cells {min(int(_SPARE * needed), MAX_CELLS)}"

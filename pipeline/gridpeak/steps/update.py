@@ -12,6 +12,8 @@ from gridpeak_algorithms.grid.grid import Grid, sample_cells
 from gridpeak_algorithms.grid.survey import Survey
 from gridpeak_algorithms.kernels.arrays import column_major
 
+from .grid import keeps_cells
+
 
 def fold_in(old: State, new: State) -> State:
     """`new` has the survey and the grid of all rows, but the cells, counts and files of its own.
@@ -51,10 +53,9 @@ def with_like_ids(surveys: list[Survey]) -> list[Survey]:
 
 def _rehoused(old: State, grid: Grid) -> Cells:
     """The old rows as cells of the new grid."""
-    sample = old.survey.sample
-    if not (sample.complete or old.from_sample):
+    if keeps_cells(old):
         cells = old.cells
         return cells.pool(grid.keys(column_major(cells.mean)))
-    cells = sample_cells(grid, sample)
+    cells = sample_cells(grid, old.survey.sample)
     count = np.ceil(cells.count * (old.survey.count / cells.count.sum())).astype(np.int64)
     return replace(cells, count=count, weight=cells.weight * old.survey.weight / cells.weight.sum())
