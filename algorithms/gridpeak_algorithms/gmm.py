@@ -125,13 +125,14 @@ def _choose(rows: Cells, covariance: str, sampled: int, seed: int, transform: Tr
     """A component for each separate group and each lone pile, and any more that BIC bears out."""
     rng = np.random.default_rng(seed)
     plain = without_piles(rows)
-    centres = separate_groups(plain, draw_rows(plain, rng), rng)
+    points = draw_rows(plain, rng)
+    centres = separate_groups(plain, points, rng)
     if len(centres) < _MOST:
         mixture = _by_bic(plain, centres, covariance, seed, transform)
         if not piles(rows).any():
             return mixture
         centres = mixture.centres
-    centres = with_lone_piles(centres, rows, rng)
+    centres = with_lone_piles(centres, rows, points)
     return _around(rows, centres, _family(rows, centres, covariance, sampled))
 
 

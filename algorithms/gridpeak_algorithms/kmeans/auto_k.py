@@ -7,7 +7,6 @@ from gridpeak_algorithms.grid.accumulate import summarise
 from gridpeak_algorithms.kernels.arrays import column_major
 from gridpeak_algorithms.metrics.scores import silhouette_values
 from gridpeak_algorithms.spatial.clumps import SURE_ROWS, census, find_clumps
-from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.lloyd import lloyd, seed_centres
 from gridpeak_algorithms.spatial.nearest_centre import nearest
 from gridpeak_algorithms.spatial.pairwise import pairwise_squares
@@ -20,7 +19,7 @@ _SCORED = 1024  # rows on which silhouettes are compared
 _MOST_SCORED = 20  # and the largest k that they can choose
 _FEW = 8  # fewer rows than this, far from all others, are strays
 _TAIL = 3  # times its typical radius: how far out a clump has rows
-_LONE = 0.95  # the share of the rows that have closer neighbours than a lone pile has
+_LONE = 0.95  # the share of the rows that lie nearer to a centre than a lone pile does
 _DEPTH = 0.6  # a valley has at most this share of the density of the lower peak
 _EVIDENCE = 6  # and this log-likelihood ratio against level ground
 _VALLEYS = np.array([(a, b) for a in (3, 4, 5) for b in (4, 5, 6) if a < b]).T  # bins, from and to
@@ -44,27 +43,19 @@ def find_groups(cells: Cells, seed: int) -> np.ndarray:
     cells = cells.take(~strays(cells))
     points = draw_rows(plain := without_piles(cells), rng)
     centres = _finer(points[:_SCORED], separate_groups(plain, points, rng), rng)
-    return with_lone_piles(centres, cells, rng)
+    return with_lone_piles(centres, cells, points)
 
 
-def with_lone_piles(centres: np.ndarray, cells: Cells, rng: np.random.Generator) -> np.ndarray:
-    """The (k, d) `centres`, and the piles that lie further from other rows than most rows do.
+def with_lone_piles(centres: np.ndarray, cells: Cells, points: np.ndarray) -> np.ndarray:
+    """The (k, d) `centres`, and the piles that lie further from them than most of the `points`.
 
     Any other pile belongs to the group around it, though the density has a peak there.
     """
-    mask = piles(cells)
-    if not mask.any():
+    places = cells.mean[piles(cells)]
+    if not len(places):
         return centres
-    points = draw_rows(cells.take(~mask), rng, _SCORED)
-    spacing = neighbours(points, np.concatenate([points, cells.mean[mask]]), _FEW)[0][:, -1]
-    usual = np.quantile(spacing[: len(points)], _LONE)
-    lone = cells.mean[mask][spacing[len(points) :] > usual]
-    # What `without_piles` left of a pile may have got a centre already.
-    return (
-        np.concatenate([centres[nearest(centres, lone)[1] > usual**2], lone])
-        if len(lone)
-        else centres
-    )
+    usual = np.quantile(nearest(points, centres)[1], _LONE)
+    return np.concatenate([centres, places[nearest(places, centres)[1] > usual]])
 
 
 def separate_groups(cells: Cells, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:

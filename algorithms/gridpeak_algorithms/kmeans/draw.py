@@ -24,10 +24,15 @@ def draw_rows(cells: Cells, rng: np.random.Generator, most: int | None = None) -
 
 
 def dequantised(points: np.ndarray, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each value moved by up to its step. Triangular noise leaves no seam on a curved lattice."""
+    """Each value moved at random within its step.
+
+    Where the step varies along a column, even noise would leave seams, so there it is triangular.
+    """
     if not steps.any():
         return points
-    return points + steps * (rng.random(points.shape) - rng.random(points.shape))
+    is_even = np.ptp(steps, axis=0) <= 2 * _ROUNDING * np.ptp(points, axis=0)
+    second = np.where(is_even, 0.5, rng.random(points.shape))
+    return points + steps * (rng.random(points.shape) - second)
 
 
 def draw_with_steps(
