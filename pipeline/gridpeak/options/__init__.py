@@ -93,7 +93,7 @@ class Options:
     sample: float | None = option(
         "cells", FloatRange(0, 1, min_open=True), "Fit on this share of the rows.")
     max_cells: int | None = option(
-        "cells", IntRange(2, MAX_CELLS), "The cell budget. Default: 16,384, less for wide rows.")
+        "cells", IntRange(2, MAX_CELLS), "The most cells. Default: 16,384, or as the data needs.")
     seed: int = option("cells", IntRange(0, 2**32 - 1), "Seed of every random choice.", 0)
 
     id: str | None = option("read", TEXT, "Column that identifies a row.")
