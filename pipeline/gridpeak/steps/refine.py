@@ -69,6 +69,7 @@ class Refiner:
                 )
                 break
             self.log.say("refine", "small, far groups of rows get cells of their own")
+            del cells, misfits  # Wide cells are too large to keep while the next are summed.
             with self.log.step("refine"):
                 grid = split(grid, sample, piles, self.seed)
             cells, misfits = summarise(grid)
