@@ -19,8 +19,9 @@ from .grid import Grid
 from .regrid import Piles, split_leaves, with_unsampled
 from .survey import Budget
 
-_BOXES = 16  # for each clump, so that a cell's neighbours lie within its clump
-_ANCHORS = 4  # Wide cells cost more, and one inside a clump is far tighter than the gaps anyway.
+CLUMP_LEAVES = 16  # for each clump, so that a cell's neighbours lie within its clump
+# Below these, clumps are lost. A Voronoi cell in a clump is far tighter than the gaps, so few do.
+_FEWEST_BOXES, _FEWEST_ANCHORS = 8, 2
 _MIXED = 4  # A cell with this many times the spread of a group in it holds other rows too.
 _FAR = 3  # A far group has no other row within this many times its radius.
 _LOST = 0.1  # Fewer rows in mixed cells than this, for each in a cell of its own, are a sliver.
@@ -38,9 +39,10 @@ def count_clumps(sample: Sample, grid: Grid) -> int:
     return found.n_clumps if found else 0
 
 
-def leaves_for(n_clumps: int, grid: Grid) -> int:
-    """The leaves that a grid of this kind needs for so many clumps."""
-    return n_clumps * (_BOXES if isinstance(grid.index, BoxTree) else _ANCHORS)
+def loses_clumps(grid: Grid, n_clumps: int) -> bool:
+    """Whether so many clumps have too few leaves to be told apart."""
+    fewest = _FEWEST_BOXES if isinstance(grid.index, BoxTree) else _FEWEST_ANCHORS
+    return bool(grid.reach.any()) and grid.size < fewest * n_clumps
 
 
 def hidden_groups(grid: Grid, cells: Cells, misfits: Sample) -> Piles:
@@ -59,7 +61,7 @@ def hidden_groups(grid: Grid, cells: Cells, misfits: Sample) -> Piles:
     leaves, piles = keys % grid.size, {}
     for leaf in np.unique(leaves[rows]).tolist():
         inside = leaves == leaf  # all its misfits, as it may hold more groups than were probed
-        wanted = leaves_for(len(np.unique(labels[inside])), grid)
+        wanted = CLUMP_LEAVES * len(np.unique(labels[inside]))
         piles[leaf] = points[inside], 1 + min(wanted, (int(inside.sum()) + 1) // 2)
     return piles
 
@@ -101,7 +103,7 @@ def _probes(cell: np.ndarray, wide: np.ndarray) -> np.ndarray:
 
 def _housed(groups: Cells, cells: Cells) -> np.ndarray:
     """The rows in unmixed cells at each group: its own, or those of a cluster around it."""
-    distances, near = neighbours(cells.mean, groups.mean, _BOXES)
+    distances, near = neighbours(cells.mean, groups.mean, CLUMP_LEAVES)
     widest = _MIXED * groups.spread[:, None]
     own = (cells.spread[near] <= widest) & (distances**2 <= _FAR**2 * widest)
     return (cells.count[near] * own).sum(axis=1)

@@ -12,7 +12,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.grid.grid import Grid
-from gridpeak_algorithms.grid.resolution import leaves_for
+from gridpeak_algorithms.grid.resolution import CLUMP_LEAVES
 from gridpeak_algorithms.grid.survey import Survey
 
 
@@ -59,7 +59,7 @@ class State:
         """
         rate = self.drawn * self.survey.sample.rate
         met = 1 if rate == 1 else np.log(0.05) / np.log1p(-rate)  # with a chance of 95%
-        share = min(leaves_for(1, self.grid) / self.grid.size, 1) if self.grid.reach.any() else 0
+        share = min(CLUMP_LEAVES / self.grid.size, 1) if self.grid.reach.any() else 0
         return int(np.ceil(max(met, share * self.survey.count / self.drawn)))
 
     @cached_property

@@ -12,9 +12,10 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid.bottom_k import Sample
 from gridpeak_algorithms.grid.grid import Grid
 from gridpeak_algorithms.grid.resolution import (
+    CLUMP_LEAVES,
     count_clumps,
     hidden_groups,
-    leaves_for,
+    loses_clumps,
     split,
 )
 from gridpeak_algorithms.grid.survey import Budget
@@ -35,7 +36,7 @@ class Refiner:
     def all_over(self, grid: Grid, sample: Sample, enlarge: Callable[[int], Sample]) -> Grid:
         """The grid, or one with leaves for every clump, built on the sample `enlarge(size)`."""
         n_clumps = count_clumps(sample, grid)
-        if leaves_for(n_clumps, grid) <= grid.size:
+        if CLUMP_LEAVES * n_clumps <= grid.size:
             return grid
         self.log.say("refine", f"{grid.size:,} cells are too few for the clumps in the sample")
         if not sample.complete and len(sample) < self.limit.sample:
@@ -44,9 +45,9 @@ class Refiner:
         with self.log.step("refine"):
             borne = len(sample) if sample.complete else len(sample) // 4
             room = self.limit.cells - self.limit.cells // 16  # The rest is for far groups.
-            size = min(int(_SPARE * leaves_for(n_clumps, grid)), room, borne)
+            size = min(int(_SPARE * CLUMP_LEAVES * n_clumps), room, borne)
             grid = Grid.build(sample, size, self.seed, fine=True)
-        self._check(grid, n_clumps, _raise_limit(leaves_for(n_clumps, grid)))
+        self._check(grid, n_clumps, _raise_limit(CLUMP_LEAVES * n_clumps))
         return grid
 
     def check(self, grid: Grid, sample: Sample) -> None:
@@ -76,7 +77,7 @@ class Refiner:
         return grid, cells
 
     def _check(self, grid: Grid, n_clumps: int, remedy: str) -> None:
-        if grid.reach.any() and 2 * grid.size < leaves_for(n_clumps, grid):
+        if loses_clumps(grid, n_clumps):
             self._note(
                 f"The rows form about {n_clumps:,} separate clumps or more, too many for "
                 f"{grid.size:,} cells, so clusters may be joined; {remedy}."
