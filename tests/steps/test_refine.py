@@ -88,7 +88,7 @@ def test_other_algorithms_choose_many_clusters(many, tmp_path, algorithm):
 def test_constraints_hold_on_a_refined_grid(many, tmp_path):
     root, _, truth, *_ = many
     a, b = (int(np.argmax(truth == label)) for label in (0, 1))
-    (pairs := tmp_path / "pairs.csv").write_text(f"a,b,type\n{a},{b},must\n")
+    (pairs := tmp_path / "pairs.csv").write_text(f"a,b,type\n{a},{b},must-link\n")
     result, labels = run(root / "in", tmp_path / "out", constraints=pairs)
     assert "refine" in result.summary["timings"]
     assert labels[a] == labels[b]

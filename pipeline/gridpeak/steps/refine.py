@@ -58,8 +58,8 @@ class Refiner:
         self, grid: Grid, sample: Sample, summarise: Callable[[Grid], tuple[Cells, Sample]]
     ) -> tuple[Grid, Cells]:
         """The grid with leaves for far groups, and its cells. `summarise` also gives misfits."""
-        cells, misfits = summarise(grid)
         for turn in range(_ROUNDS + 1):
+            cells, misfits = summarise(grid)
             if self.notes or not (piles := hidden_groups(grid, cells, misfits)):
                 break  # In a grid that is too coarse all over, a few splits would mend nothing.
             size = grid.size + sum(size for _, size in piles.values())
@@ -73,7 +73,6 @@ class Refiner:
             del cells, misfits  # Wide cells are too large to keep while the next are summed.
             with self.log.step("refine"):
                 grid = split(grid, sample, piles, self.seed)
-            cells, misfits = summarise(grid)
         return grid, cells
 
     def _check(self, grid: Grid, n_clumps: int, remedy: str) -> None:
