@@ -137,6 +137,13 @@ def test_far_groups_that_the_sample_missed_get_cells_of_their_own(tmp_path, d):
     assert purity(cells_of(updated, points), truth).min() == 1
 
 
+def test_far_groups_without_room_are_noted(tmp_path):
+    source = write(tmp_path / "in", with_far_groups(600_000, 2)[0])
+    result = gridpeak.fit(source, tmp_path / "out", max_cells=500, scale="none", **QUIET)
+    assert result.model.state.grid.size <= 500
+    assert any("far groups" in note for note in result.summary["notes"])
+
+
 def test_workers_and_files_change_no_refined_grid(tmp_path):
     points, grids = with_far_groups(600_000, 2)[0], []
     for files, workers in (1, 1), (5, 2):

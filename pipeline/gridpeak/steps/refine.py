@@ -58,22 +58,23 @@ class Refiner:
         self, grid: Grid, sample: Sample, summarise: Callable[[Grid], tuple[Cells, Sample]]
     ) -> tuple[Grid, Cells]:
         """The grid with leaves for far groups, and its cells. `summarise` also gives misfits."""
-        for turn in range(_ROUNDS + 1):
+        turn = 0
+        while True:
             cells, misfits = summarise(grid)
+            # In a grid that is too coarse all over, a few splits would mend nothing.
             if self.notes or not (piles := hidden_groups(grid, cells, misfits)):
-                break  # In a grid that is too coarse all over, a few splits would mend nothing.
+                return grid, cells
             size = grid.size + sum(size for _, size in piles.values())
             if turn == _ROUNDS or size > self.limit.cells:
                 self._note(
                     "Small, far groups of rows share cells with other rows, so they may be joined "
                     f"or lost; {_raise_limit(max(size, self.limit.cells))}."
                 )
-                break
+                return grid, cells
             self.log.say("refine", "small, far groups of rows get cells of their own")
-            del cells, misfits  # Wide cells are too large to keep while the next are summed.
+            del cells  # Wide cells are too large to keep while the next are summed.
             with self.log.step("refine"):
-                grid = split(grid, sample, piles, self.seed)
-        return grid, cells
+                grid, turn = split(grid, sample, piles, self.seed), turn + 1
 
     def _check(self, grid: Grid, n_clumps: int, remedy: str) -> None:
         if loses_clumps(grid, n_clumps):
