@@ -98,13 +98,19 @@ class KnnGraph:
         return density
 
     @cached_property
+    def hold(self) -> np.ndarray:
+        """(m,) how strongly a site holds the walk. Dense ones do, so background makes no bridge."""
+        climb = self.parameters.climb * (1 - self.breadth)
+        return self.mass * np.exp(np.clip(climb * (self.density - np.median(self.density)), -30, 30))
+
+    @cached_property
     def links(self) -> Links:
         near, parameters = self.sites.near, self.parameters
         start = np.append(0, np.cumsum(np.bincount(near.ravel(), None, len(self)) + near.shape[1]))
         links = Links(start, np.zeros(start[-1], np.int32), *np.zeros((2, start[-1])))
         lost = parameters.fall * self.stretch
         gap = parameters.gap * np.maximum(lost - parameters.fall, 0)
-        _link(near, np.exp(-lost), gap, np.sqrt(self.mass), start[:-1].copy(), *links[1:])
+        _link(near, np.exp(-lost), gap, np.sqrt(self.hold), start[:-1].copy(), *links[1:])
         return links
 
     @cached_property
@@ -115,7 +121,7 @@ class KnnGraph:
     @cached_property
     def volume(self) -> np.ndarray:
         """(m,) all the flow at a site, with that from it to itself."""
-        return self.linked + self.mass
+        return self.linked + self.hold
 
     @cached_property
     def rank(self) -> np.ndarray:

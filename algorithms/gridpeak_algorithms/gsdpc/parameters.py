@@ -20,6 +20,7 @@ class Parameters(NamedTuple):
     many: float = 3.3  # the dimension that lies halfway between few and many
     fall: float = 1.75  # the log of the flow that a step of one neighbourhood radius loses
     lean: Pair = Pair(0.9, 0.25)  # how far a step is judged by its tighter end
+    climb: float = 0.5
     gap: float = 0.5  # how much of a long step's lost flow counts as a valley
     reach: int = 4  # the strongest links along which a cell may climb
     inner: float = 0.3
@@ -31,13 +32,13 @@ class Parameters(NamedTuple):
     balance: Pair = Pair(0.2, 1.0)
     small: float = 0.3
     # The evidence for a border
-    length: Pair = Pair(1.27, 0.35)
-    share: float = 0.4
-    valley: Pair = Pair(2.6, 0.8)
-    threshold: float = 1.6
+    length: Pair = Pair(1.2, 0.4)
+    share: float = 0.5
+    valley: Pair = Pair(2.25, 0.95)
+    threshold: float = 1.8
     leak: float = 0.01
     deepest: float = 4.0
-    chance: float = 1.5
+    chance: float = 0.0
     # Borders and noise
     steps: int = 4
     gaussian: float = 0.7

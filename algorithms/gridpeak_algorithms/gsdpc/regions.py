@@ -47,7 +47,7 @@ def basins(graph: KnnGraph, apart: np.ndarray = NONE, at_least: int = 0) -> np.n
     uphill[apart], free[apart] = apart, False
     peak = roots(uphill)
     for _ in range(2):
-        _smooth(*graph.links[:3], graph.mass, free, peak)
+        _smooth(*graph.links[:3], graph.hold, free, peak)
     labels = renumbered(peak)
     return labels if labels.max() + 1 >= at_least else np.arange(len(graph))
 
