@@ -34,7 +34,7 @@ def _between_peaks(graph: KnnGraph, n_pieces: int, row: np.ndarray) -> Questions
     tree = Tree.of(graph, basins(graph, at_least=n_pieces))
     spokesmen = _spokesmen(graph, tree.leaf, row)
     rank = np.argsort(np.lexsort((graph.rank[graph.peaks(tree.leaf)], spokesmen < 0)))
-    doubt = tree.weight.min(axis=1) / (1 + np.exp(np.minimum(np.abs(tree.evidence), 50)))
+    doubt = tree.merges.weight.min(axis=1) / (1 + np.exp(np.minimum(np.abs(tree.evidence), 50)))
     return spokesmen[tree.contests(rank)], doubt
 
 

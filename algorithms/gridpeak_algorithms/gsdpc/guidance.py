@@ -10,8 +10,9 @@ from gridpeak_algorithms.constraints.solver import groups, resolve
 from gridpeak_algorithms.errors import InputError
 
 from . import propagation
+from .agglomerate import FORBIDDEN
 from .knn_graph import KnnGraph
-from .merge import FORBIDDEN, Tree
+from .merge import Tree
 from .partition import Partitioner, outflow
 from .propagation import Shares
 from .regions import basins, renumbered
@@ -106,7 +107,7 @@ class Guide:
     def _joined(self, pieces: np.ndarray, ends: np.ndarray, vote: np.ndarray) -> np.ndarray:
         """Pieces join while the votes between them are for it."""
         tree = Tree.of(self.graph, pieces, votes=(ends, vote * _VOTES[-1]))
-        return tree.cut(tree.supported(np.where(tree.vote > 0, 0, -2 * FORBIDDEN)))
+        return tree.cut(tree.supported(np.where(tree.merges.vote > 0, 0, -2 * FORBIDDEN)))
 
     def _basins(self, parted: np.ndarray) -> np.ndarray:
         """The basins, with one for each of the sites in the `parted` pairs that would share one."""

@@ -14,6 +14,7 @@ from gridpeak_algorithms.kernels.jit import kernel
 from .parameters import Parameters
 from .sites import Sites
 
+SPECK = 3  # Fewer rows are never a cluster unless k leaves no choice.
 _MOST_POWER = 3  # Higher powers of a radius magnify only its noise.
 
 
@@ -51,7 +52,7 @@ class KnnGraph:
         growth = (length.max(axis=1, keepdims=True) - length).sum(axis=1) / max(
             length.shape[1] - 1, 1
         )
-        dimension = float(1 / np.clip(np.median(growth), 1 / d, 1))
+        dimension = float(1 / np.clip(np.median(growth), 1 / min(d, parameters.most_dimensions), 1))
         seeming = dimension**0.75 * min(d, 16) ** 0.25
         breadth = 1 / (1 + (parameters.many / seeming) ** 10)
 
@@ -59,17 +60,18 @@ class KnnGraph:
         # A cluster may have fewer cells than a neighbourhood. Their own width then shows the gap.
         sure = (sites.count >= size) & (sites.spread > 0)
         widest = 2 * np.sqrt(sites.spread) * size ** (1 / min(dimension, 2))
-        radius = np.where(sure, np.minimum(radius, widest), radius)
+        # Piles that are all equally far apart, such as the levels of one category, are all gaps.
+        sure |= (sites.count >= max(size, SPECK)) & (np.ptp(length) < 1e-6)
+        radius = np.where(sure, np.clip(widest, radius / 1000, radius), radius)
 
         own = np.log(sites.weight)
         mass = (own + own[near[:, :size]].sum(axis=1)) / (size + 1)
-        pile = np.where(sites.count >= size, np.maximum(own - mass - 1, 0), 0)
         mass -= np.median(mass)
         here, there = np.log(radius)[:, None], np.log(radius)[near]
         lean = parameters.lean.at(breadth) - 0.5
         length -= (here + there) / 2 - lean * np.abs(here - there)
         stretch = np.exp(np.minimum(dimension * length, 5))
-        density = ((mass + pile) / dimension - here[:, 0]) * min(dimension, _MOST_POWER)
+        density = (mass / dimension - here[:, 0]) * min(dimension, _MOST_POWER)
         return cls(
             sites, parameters, seed, dimension, radius, np.exp(mass), density, stretch, breadth
         )

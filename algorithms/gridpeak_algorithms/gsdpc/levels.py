@@ -4,8 +4,9 @@ import numpy as np
 
 from gridpeak_algorithms.clustering import Levels
 
+from .agglomerate import FORBIDDEN
 from .knn_graph import KnnGraph
-from .merge import FORBIDDEN, Tree
+from .merge import Tree
 
 _STEP = 0.125  # between the thresholds that are tried
 _SPAN = 6  # of the thresholds on either side

@@ -1,53 +1,33 @@
-"""The merge tree: regions join two at a time, the cheapest pair first, until one is left.
+"""The merge tree, and the evidence at each merge that its two sides are separate clusters.
 
-Each merge records the *evidence* that its two sides are separate clusters. It is high where far
-less flow crosses their border than would cross one unbroken mass, and where a valley parts them.
+The evidence is high where far less flow crosses a border than would cross one unbroken mass, and
+where a valley parts the sides.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from gridpeak_algorithms.kernels.jit import kernel
 
-from .knn_graph import KnnGraph
-from .regions import (
-    FLOW,
-    HOME,
-    KEPT,
-    LINKED,
-    NONE,
-    ROWS,
-    SADDLE,
-    SITES,
-    SPREAD,
-    STEP,
-    TOP,
-    VOLUME,
-    VOTE,
-    WEIGHT,
-    Borders,
-    Regions,
-    borders,
-    describe,
-    root_of,
-)
+from .agglomerate import FORBIDDEN, Merges, agglomerate
+from .dips import dips
+from .knn_graph import SPECK, KnnGraph
+from .regions import HOME, NONE, borders, describe
+from .sites import AXES
 
+_CLEAR = 7.0  # the evidence beyond which a border is no clearer
+_SIZEABLE = 0.005  # of all pairs of rows: a merge that is searched for a dip
 Votes = tuple[np.ndarray, np.ndarray | float]
-FORBIDDEN = 1e4  # a cost, or a vote, that outweighs all measurements
-SPECK = 3  # Fewer rows are never a cluster unless k leaves no choice.
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Nodes 0 to q - 1 are the regions, and merge t makes node q + t."""
-
+    graph: KnnGraph
     leaf: np.ndarray  # (m,) the region of each site
-    children: np.ndarray  # (q - 1, 2)
-    evidence: np.ndarray  # (q - 1,) above 0 for separate clusters
-    vote: np.ndarray  # (q - 1,) what votes for the merge took from its evidence
-    weight: np.ndarray  # (q - 1, 2) each child's share of all weight
+    merges: Merges
 
     @classmethod
     def of(
@@ -59,11 +39,11 @@ class Tree:
         votes: Votes | None = None,
         home: np.ndarray | None = None,
     ) -> Self:
-        """Merge the regions with these (m,) labels. About O(e + q log q).
+        """Merge the regions with these (m,) labels.
 
-        Regions of under `least` rows merge first, and those with the sites in `keep` last.
-        `votes` has (v, 2) pairs of sites, and for each the (v,) amount by which joining them is
-        cheaper. Regions with different (m,) `home` labels merge only when no others are left.
+        Regions of under `least` rows merge first. Those with the sites in `keep` merge last, as do
+        those with different (m,) `home` labels. `votes` has (v, 2) pairs of sites, and for each the
+        amount by which joining them is cheaper.
         """
         regions = describe(graph, labels, keep)
         if home is not None:
@@ -71,33 +51,36 @@ class Tree:
         between = borders(graph, labels, regions)
         if votes:
             between = between.plus(labels[votes[0]], votes[1])
-        return cls.grown(graph, labels, regions, between, least)
+        return cls(graph, labels, agglomerate(graph, regions, between, least))
 
-    @classmethod
-    def grown(
-        cls, graph: KnnGraph, labels: np.ndarray, regions: Regions, between: Borders, least: float
-    ) -> Self:
-        """It uses up `regions`."""
-        p, breadth, n = graph.parameters, graph.breadth, len(regions.mean) - 1
-        order = p.order_length * (1 - breadth), p.order_leak.at(breadth), p.order_valley
-        order += p.balance.at(breadth), p.small, p.deepest, max(least, SPECK)
-        children, measures = np.zeros((n, 2), np.int64), np.zeros((n, 10))
-        halves = between.ends.flatten(), np.repeat(between.sums, 2, axis=0)
-        _agglomerate(*halves, *regions, np.array(order, float), children, measures)
-        return cls.judged(graph, labels, children, measures)
+    @property
+    def children(self) -> np.ndarray:
+        return self.merges.children
 
-    @classmethod
-    def judged(cls, graph, labels, children, measures):
+    @property
+    def pairs(self) -> np.ndarray:
+        """(q - 1,) the share of all pairs of rows that each merge joins."""
+        return 2 * self.merges.weight.prod(axis=1)
+
+    @cached_property
+    def evidence(self) -> np.ndarray:
+        """(q - 1,) above 0 for separate clusters."""
+        graph, merges = self.graph, self.merges
         p, breadth = graph.parameters, graph.breadth
-        escape, length, valley, sites, rows, vote, fewest = measures.T[:7]
-        weight = measures[:, 8:]
-        expected = length ** -p.length.at(breadth) * weight.sum(axis=1) ** p.share
-        evidence = -np.log(escape / expected + p.leak / rows) + p.valley.at(breadth) * valley
-        evidence -= p.threshold + vote + FORBIDDEN * (fewest < SPECK)
-        evidence -= p.chance / np.sqrt(sites)
-        tree = cls(labels, children, evidence, vote, weight)
-        object.__setattr__(tree, "measures", measures)
-        return tree
+        expected = merges.length ** -p.length.at(breadth)
+        expected *= merges.weight.sum(axis=1) ** (p.share * breadth)
+        expected *= (graph.sites.points.shape[1] / AXES) ** (p.wide * breadth)
+        unseen = p.leak * (1 / merges.rows).sum(axis=1)  # Finding no flow among few proves little.
+        evidence = p.valley.at(breadth) * merges.valley - np.log(merges.escape / expected + unseen)
+        evidence -= p.threshold + FORBIDDEN * (merges.rows.min(axis=1) < SPECK)
+        if len(evidence):  # Beside clear clusters, a faint border is a detail.
+            clarity = np.average(evidence.clip(-_CLEAR / 2, _CLEAR), weights=self.pairs**1.5 + 1e-300)
+            evidence -= p.contrast * max(clarity, 0)
+        if breadth < 0.5:
+            doubtful = (evidence < 0) & (self.pairs > _SIZEABLE)
+            dip = dips(graph, self.leaf, self.children, doubtful) - p.dip
+            _raise(self.children, dip, evidence)
+        return evidence - merges.vote
 
     def last(self, k: int) -> np.ndarray:
         """(q - 1,) mask of the merges that are undone to leave k clusters."""
@@ -110,7 +93,7 @@ class Tree:
         neither hides the clear clusters within it nor breaks up what lies around it.
         """
         margin = self.evidence - bar
-        gain = margin / (1 + np.abs(margin)) * self.weight.prod(axis=1)
+        gain = margin / (1 + np.abs(margin)) * self.pairs
         _best_gains(self.children, gain)
         return gain > 0
 
@@ -125,7 +108,7 @@ class Tree:
         label = np.zeros(2 * len(undone) + 1, np.int64)
         _label(self.children, undone, label)
         parted = label[self.children[:, 0]] != label[self.children[:, 1]]
-        return 1 / max(1 - 2 * self.weight[parted].prod(axis=1).sum(), 1e-12)
+        return 1 / max(1 - self.pairs[parted].sum(), 1e-12)
 
     def contests(self, rank: np.ndarray) -> np.ndarray:
         """(q - 1, 2) the region of the lowest (q,) rank on each side of a merge, the lower first."""
@@ -134,6 +117,18 @@ class Tree:
             pairs.append(sorted([best[a], best[b]], key=ranks.__getitem__))
             best.append(pairs[-1][0])
         return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+@kernel
+def _raise(children: np.ndarray, dip: np.ndarray, evidence: np.ndarray) -> None:
+    """A `dip` above 0 is evidence by itself, and the merges above it do not speak against it."""
+    q = len(dip) + 1
+    for t in range(q - 1):
+        for child in children[t]:
+            if child >= q and dip[child - q] >= 0:
+                dip[t] = max(dip[t], 0.0)
+        if dip[t] >= 0:
+            evidence[t] = max(evidence[t], dip[t])
 
 
 @kernel
@@ -157,131 +152,3 @@ def _label(children: np.ndarray, undone: np.ndarray, label: np.ndarray) -> None:
             label[b], k = k, k + 1
 
 
-@kernel
-def _agglomerate(
-    to: np.ndarray,
-    border: np.ndarray,
-    mean: np.ndarray,
-    sums: np.ndarray,
-    order: np.ndarray,
-    children: np.ndarray,
-    measures: np.ndarray,
-) -> None:
-    """Half-borders e and e ^ 1 lead `to` each other's regions, and each region has a chain of its
-    own. A region's key is the cost of its cheapest merge when it was last looked at. Of any two
-    neighbours, the one that changed last has seen the other as it is."""
-    q = len(mean)
-    head, slot, after = np.full(q, -1), np.full(q, -1), np.full(len(to), -1)
-    for e in range(len(to)):
-        after[e], head[to[e ^ 1]] = head[to[e ^ 1]], e
-    root, node, measured = np.arange(q), np.arange(q), np.zeros(measures.shape[1])
-    key, first = np.full(q, -np.inf), np.zeros(2 * q, np.int64)
-    for a in range(q):
-        first[q + a] = a
-        _set_key(first, key, a, -np.inf)
-    t = 0
-    while t < q - 1:
-        a = first[1]
-        last = _tidy(a, head, after, to, border, root, slot)
-        e, best, lowest = head[a], head[a], np.inf
-        while e >= 0:
-            slot[to[e]] = -1
-            cost = _cost(a, to[e], border[e], mean, sums, order, measured)
-            if cost < lowest:
-                best, lowest = e, cost
-            e = after[e]
-        if lowest > key[a]:
-            _set_key(first, key, a, lowest)
-            continue
-        b = to[best]
-        _cost(a, b, border[best], mean, sums, order, measures[t])
-        children[t, 0], children[t, 1], node[a], root[b] = node[a], node[b], q + t, a
-        share = sums[b, LINKED] / (sums[a, LINKED] + sums[b, LINKED])
-        for j in range(mean.shape[1]):
-            way = mean[b, j] - mean[a, j]
-            sums[a, SPREAD] += way * way * share * sums[a, LINKED]
-            mean[a, j] = (1 - share) * mean[a, j] + share * mean[b, j]
-        for j in range(TOP):
-            sums[a, j] += sums[b, j]
-        sums[a, TOP] = max(sums[a, TOP], sums[b, TOP])
-        after[last] = head[b]
-        _set_key(first, key, b, np.inf)
-        _set_key(first, key, a, -np.inf)
-        t += 1
-
-
-@kernel
-def _cost(
-    a: int,
-    b: int,
-    border: np.ndarray,
-    mean: np.ndarray,
-    sums: np.ndarray,
-    order: np.ndarray,
-    measured: np.ndarray,
-) -> float:
-    """The cost of joining two regions. What the evidence needs is left in `measured`."""
-    by_length, leak, by_valley, balance, by_small = order[0], order[1], order[2], order[3], order[4]
-    one, two = sums[a], sums[b]
-    apart = 0.0
-    for j in range(mean.shape[1]):
-        apart += (mean[a, j] - mean[b, j]) * (mean[a, j] - mean[b, j])
-    apart += (one[SPREAD] / one[LINKED] + two[SPREAD] / two[LINKED]) / 2 + 1e-300
-    length = apart * (one[LINKED] + two[LINKED]) / (one[STEP] + two[STEP] + 1e-300)
-    escape = border[FLOW] / _joint(one[VOLUME], two[VOLUME])
-    valley = min(min(one[TOP], two[TOP]) - border[SADDLE], order[5])
-    sites, fewest = _joint(one[SITES], two[SITES]), min(one[ROWS], two[ROWS])
-    measured[0], measured[1], measured[2], measured[3] = escape, length, valley, sites
-    measured[4], measured[5], measured[6] = _joint(one[ROWS], two[ROWS]), border[VOTE], fewest
-    measured[8], measured[9] = one[WEIGHT], two[WEIGHT]
-    size = (one[WEIGHT] + two[WEIGHT]) * _joint(one[WEIGHT], two[WEIGHT]) ** by_small * apart
-    cost = balance * np.log(size + 1e-320) - np.log(escape * length**by_length + leak / sites)
-    cost += by_valley * valley - border[VOTE]
-    barred = one[KEPT] * two[KEPT] > 0 or one[HOME] != two[HOME]
-    return cost + FORBIDDEN * (10 * barred - (fewest < order[6]))
-
-
-@kernel
-def _joint(one: float, two: float) -> float:
-    """About the smaller of two amounts, and half of either if they are equal."""
-    return 1 / (1 / one + 1 / two)
-
-
-@kernel
-def _set_key(first: np.ndarray, key: np.ndarray, region: int, value: float) -> None:
-    """`first` is a tournament: entry i holds the winner of 2i and 2i + 1, the regions come last."""
-    key[region] = value
-    i = (region + len(key)) // 2
-    while i:
-        left, right = first[2 * i], first[2 * i + 1]
-        first[i] = left if key[left] <= key[right] else right
-        i //= 2
-
-
-@kernel
-def _tidy(
-    a: int,
-    head: np.ndarray,
-    after: np.ndarray,
-    to: np.ndarray,
-    border: np.ndarray,
-    root: np.ndarray,
-    slot: np.ndarray,
-) -> int:
-    """Leave one half-border for each neighbour in a's chain, noted in `slot`. Returns the last."""
-    e, last = head[a], -1
-    while e >= 0:
-        z = to[e] = root_of(root, to[e])
-        if z != a and slot[z] < 0:
-            slot[z] = last = e
-        else:
-            if z != a:
-                border[slot[z], FLOW] += border[e, FLOW]
-                border[slot[z], VOTE] += border[e, VOTE]
-                border[slot[z], SADDLE] = max(border[slot[z], SADDLE], border[e, SADDLE])
-            if last < 0:
-                head[a] = after[e]
-            else:
-                after[last] = after[e]
-        e = after[e]
-    return last

@@ -36,8 +36,10 @@ def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:
     parameters, mass = graph.parameters, graph.mass / graph.mass.mean()
     bins = np.clip(depth * _BINS, 0, parameters.far * _BINS).astype(np.int64)
     counted = np.bincount(bins, mass * (depth > 0), _BINS)
-    seen = np.convolve(counted, np.full(_BINS // 2 + 1, 1 / (_BINS // 2 + 1)), "same")
-    error = np.sqrt(seen + 1) * parameters.doubt
+    window = np.full(_BINS // 2 + 1, 1 / (_BINS // 2 + 1))
+    seen = np.convolve(counted, window, "same")
+    squares = np.convolve(np.bincount(bins, mass**2 * (depth > 0), _BINS), window, "same")
+    error = np.sqrt(np.maximum.accumulate(squares[::-1])[::-1]) * parameters.doubt
     fall = np.exp(-parameters.tail * np.arange(len(seen)) / _BINS)
     # No tail starts before most of the mass is passed.
     starts = np.cumsum(counted[::-1])[::-1] < parameters.start * len(mass)

@@ -18,6 +18,7 @@ class Parameters(NamedTuple):
     size: int = 15  # cells in a neighbourhood
     size_growth: float = 0.3  # the power of their number by which few cells have fewer
     many: float = 3.3  # the dimension that lies halfway between few and many
+    most_dimensions: float = 12
     fall: float = 1.75  # the log of the flow that a step of one neighbourhood radius loses
     lean: Pair = Pair(0.9, 0.25)  # how far a step is judged by its tighter end
     climb: float = 0.5
@@ -32,13 +33,15 @@ class Parameters(NamedTuple):
     balance: Pair = Pair(0.2, 1.0)
     small: float = 0.3
     # The evidence for a border
-    length: Pair = Pair(1.2, 0.4)
-    share: float = 0.5
-    valley: Pair = Pair(2.25, 0.95)
-    threshold: float = 1.8
+    length: Pair = Pair(0.94, 0.25)
+    share: float = 0.55
+    wide: float = 0.65
+    valley: Pair = Pair(1.0, 2.2)
+    threshold: float = 1.42
+    contrast: float = 0.16
     leak: float = 0.01
     deepest: float = 4.0
-    chance: float = 0.0
+    dip: float = 4.0
     # Borders and noise
     steps: int = 4
     gaussian: float = 0.7

@@ -1,6 +1,6 @@
 """Where the cells stand in the graph: on few axes, with the marks of rounding taken out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,7 +13,7 @@ from gridpeak_algorithms.spatial.knn import neighbours
 
 from .parameters import Parameters
 
-_AXES = 64  # Further principal axes cost time and add only noise to the distances.
+AXES = 64  # Further principal axes cost time and add only noise to the distances.
 _LEADING_AXES = 16  # for covariances, which need far more rows than axes
 _PROBES = 128
 _SAME = 1e-3  # Of the spacing of the probes. Cells that are closer are copies of one row.
@@ -41,14 +41,15 @@ class Sites:
             usual = round(parameters.size * min(m / 2000, 1) ** parameters.size_growth)
             j = min(max(size or usual, 2), m - 1)
             sites = cls._searched(of_cell, cells, cells.mean, cells.variance, j)
-            first = _first_copies(sites)
+            tiny = _SAME * _spacing(sites.points)
+            first = _first_copies(sites, tiny)
             if np.array_equal(first, np.arange(m)):
                 break
             group = np.unique(first, return_inverse=True)[1]
             cells, of_cell = cells.pool(group), group[of_cell]
         low, high = _rounded_from(cells, sites.near[:, :j])
         if np.array_equal(low, high):
-            return sites
+            return replace(sites, spread=sites.spread * (sites.spread > tiny**2))
         points = low + (high - low) * rng.random(low.shape)
         variance = np.maximum(cells.variance, ((high - low) ** 2).max(axis=0) / 12)
         return cls._searched(of_cell, cells, points, variance, j)
@@ -59,10 +60,11 @@ class Sites:
     ) -> Self:
         varying = cells.high.max(axis=0) > cells.low.min(axis=0)
         points = np.ascontiguousarray(points[:, varying])
-        spread = variance.sum(axis=1)
-        if points.shape[1] > _AXES:
-            spread *= _AXES / points.shape[1]
-            points = _projected(points, _AXES)
+        # A pile of equal rows does not make its cell any narrower.
+        spread = np.maximum(variance.sum(axis=1), ((cells.high - cells.low) ** 2).mean(axis=1) / 12)
+        if points.shape[1] > AXES:
+            spread *= AXES / points.shape[1]
+            points = _projected(points, AXES)
         distance, near = neighbours(points, points, 2 * size + 1)
         distance = np.maximum(distance[:, 1:], 1e-150)
         return cls(of_cell, cells.count, cells.weight, points, spread, near[:, 1:], distance, size)
@@ -88,12 +90,15 @@ def _projected(points: np.ndarray, n_axes: int) -> np.ndarray:
     return centred @ principal_axes(some - some.mean(axis=0), n_axes)[0]
 
 
-def _first_copies(sites: Sites) -> np.ndarray:
-    """(m,) the first of the sites that differ from each by no more than a rounding error."""
-    site = np.arange(len(sites.points))
-    probes = sites.points[:: len(site) // _PROBES + 1]
-    spacing = neighbours(probes, probes, len(probes) // 32 + 2)[0][:, -1]
-    same = sites.distance <= _SAME * np.median(spacing)
+def _spacing(points: np.ndarray) -> float:
+    """The usual width of a thirtieth of the points."""
+    probes = points[:: len(points) // _PROBES + 1]
+    return float(np.median(neighbours(probes, probes, len(probes) // 32 + 2)[0][:, -1]))
+
+
+def _first_copies(sites: Sites, tiny: float) -> np.ndarray:
+    """(m,) the first of the sites that are no more than a `tiny` way from each."""
+    site, same = np.arange(len(sites.points)), sites.distance <= tiny
     return roots(np.minimum(site, np.where(same, sites.near, len(site)).min(axis=1)))
 
 
