@@ -25,7 +25,7 @@ from .parameters import DEFAULTS, Parameters
 from .partition import Partitioner
 from .regions import NONE
 from .sites import Sites
-from .stability import RESAMPLES, stability
+from .stability import stability
 
 if TYPE_CHECKING:
     from .guidance import Guide
@@ -57,12 +57,9 @@ class Prepared:
         return KnnGraph.of(sites, self.seed, self.parameters)
 
     @cached_property
-    def partitioners(self) -> list[Partitioner]:
-        """That of the graph, then those of its resamples."""
-        graph, rng = self.graph, np.random.default_rng(self.seed)
-        keep = graph.sites.of_cell[_picked(self.centres, self.cells)]
-        graphs = [graph, *(graph.resampled(rng) for _ in range(RESAMPLES))]
-        return [Partitioner(one, self.least, keep) for one in graphs]
+    def plain(self) -> Partitioner:
+        keep = self.graph.sites.of_cell[_picked(self.centres, self.cells)]
+        return Partitioner(self.graph, self.least, keep)
 
     def cut(self, k: int | None) -> Clustering:
         """Cluster the cells around their prominent peaks, or k peaks, or the cells in `centres`.
@@ -73,7 +70,7 @@ class Prepared:
         k = self._checked(k)
         if len(self.cells) == 1:
             return _one_cell(k, self.marks_noise, self.constraints)
-        graph, (plain, *resampled) = self.graph, self.partitioners
+        graph, plain = self.graph, self.plain
         if k > len(graph):
             raise InputError(f"k is {k}, but only {len(graph)} rows differ by more than rounding")
         rough, guide = plain.cut(k), self._guide(plain, k)
@@ -110,7 +107,7 @@ class Prepared:
             details=_decision_graph(plain, centres),
             chosen={} if self.neighbors else {"neighbors": graph.sites.size},
             notes=_notes(0 if len(plain.keep) else k, len(plain.large)),
-            stability=stability(graph, labels, [one.cut(n) for one in resampled]),
+            stability=stability(plain, labels, n),
             levels=replace(levels, labels=np.where(noise, NOISE, levels.labels)[:, site]),
         )
 

@@ -8,7 +8,22 @@ from gridpeak_algorithms.kernels.jit import kernel
 
 from .knn_graph import SPECK, KnnGraph
 from .regions import (
-    FLOW, HOME, KEPT, LINKED, ROWS, SADDLE, SITES, SPREAD, STEP, TOP, VOLUME, VOTE, WEIGHT, Borders, Regions, root_of,
+    FLOW,
+    HOME,
+    KEPT,
+    LINKED,
+    ROWS,
+    SADDLE,
+    SITES,
+    SPREAD,
+    STEP,
+    TOP,
+    VOLUME,
+    VOTE,
+    WEIGHT,
+    Borders,
+    Regions,
+    root_of,
 )
 
 FORBIDDEN = 1e4  # a cost, or a vote, that outweighs all measurements

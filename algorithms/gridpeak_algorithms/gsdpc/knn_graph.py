@@ -23,8 +23,8 @@ class Links(NamedTuple):
 
     start: np.ndarray  # (m + 1,) where each site's links start
     target: np.ndarray  # (e,) int32
-    flow: np.ndarray  # (e,)
-    gap: np.ndarray  # (e,) how far the log density may fall between the two ends
+    ease: np.ndarray  # (e,) from 1 for a step of no length towards 0
+    gap: np.ndarray  # (e,) float32: how far the log density may fall between the two ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,12 @@ class KnnGraph:
     parameters: Parameters
     seed: int
     dimension: float  # the data's own
+    breadth: float  # from 0 for few dimensions to 1 for many
     radius: np.ndarray  # (m,) of each neighbourhood
     mass: np.ndarray  # (m,) the weight of a typical site nearby, about 1
     density: np.ndarray  # (m,) its log
-    stretch: np.ndarray  # (m, j) the share of a neighbourhood that is closer than each neighbour
-    breadth: float  # from 0 for few dimensions to 1 for many
+    links: Links
+    within: np.ndarray  # (m, reach) whether each of the nearest sites lies within the radius
 
     @classmethod
     def of(cls, sites: Sites, seed: int, parameters: Parameters) -> Self:
@@ -47,33 +48,37 @@ class KnnGraph:
         # In many dimensions means are much closer than rows, and more so the more rows they have.
         inner = sites.spread * parameters.inner
         distance = np.sqrt(sites.distance**2 + inner[:, None] + inner[near])
-        length = np.log(distance)
-        # Levina and Bickel's estimate
-        growth = (length.max(axis=1, keepdims=True) - length).sum(axis=1) / max(
-            length.shape[1] - 1, 1
-        )
-        dimension = float(1 / np.clip(np.median(growth), 1 / min(d, parameters.most_dimensions), 1))
+        dimension = min(_dimension(distance), d, parameters.most_dimensions)
+        # Tables often measure as flat as shapes do, so the number of axes has a say.
         seeming = dimension**0.75 * min(d, 16) ** 0.25
         breadth = 1 / (1 + (parameters.many / seeming) ** 10)
-
         radius = distance[:, :size].mean(axis=1) * (1 + 1 / dimension)
-        # A cluster may have fewer cells than a neighbourhood. Their own width then shows the gap.
-        sure = (sites.count >= size) & (sites.spread > 0)
-        widest = 2 * np.sqrt(sites.spread) * size ** (1 / min(dimension, 2))
-        # Piles that are all equally far apart, such as the levels of one category, are all gaps.
-        sure |= (sites.count >= max(size, SPECK)) & (np.ptp(length) < 1e-6)
-        radius = np.where(sure, np.clip(widest, radius / 1000, radius), radius)
+        radius = _narrowed(radius, sites, size ** ((1 - breadth) / dimension))
 
         own = np.log(sites.weight)
         mass = (own + own[near[:, :size]].sum(axis=1)) / (size + 1)
+        pile = np.where(sites.count >= size, np.maximum(own - mass - 1, 0), 0)
         mass -= np.median(mass)
+        density = ((mass + pile) / dimension - np.log(radius)) * min(dimension, _MOST_POWER)
+
         here, there = np.log(radius)[:, None], np.log(radius)[near]
-        lean = parameters.lean.at(breadth) - 0.5
-        length -= (here + there) / 2 - lean * np.abs(here - there)
-        stretch = np.exp(np.minimum(dimension * length, 5))
-        density = (mass / dimension - here[:, 0]) * min(dimension, _MOST_POWER)
+        scale = (here + there) / 2 - (parameters.lean.at(breadth) - 0.5) * np.abs(here - there)
+        stretch = np.exp(np.minimum(dimension * (np.log(distance) - scale), 5))
+        links, within = (
+            _links(near, stretch, parameters),
+            stretch[:, : min(parameters.reach, size)] < 1,
+        )
         return cls(
-            sites, parameters, seed, dimension, radius, np.exp(mass), density, stretch, breadth
+            sites,
+            parameters,
+            seed,
+            dimension,
+            breadth,
+            radius,
+            np.exp(mass),
+            density,
+            links,
+            within,
         )
 
     def __len__(self) -> int:
@@ -87,38 +92,24 @@ class KnnGraph:
         return replace(self, mass=self.mass * draw, density=self.density + power * around)
 
     @cached_property
-    def own_density(self) -> np.ndarray:
-        """(m,) the density, lowered where a cell's own rows are sparser than its neighbourhood."""
-        sites, dimension, density = self.sites, self.dimension, self.density.copy()
-        sure = (sites.count >= sites.size) & (sites.spread > 0) & (self.breadth < 0.5)
-        if sure.any():
-            own = np.log(sites.weight[sure]) / dimension - np.log(sites.spread[sure]) / 2
-            own *= min(dimension, _MOST_POWER)
-            density[sure] = np.minimum(
-                density[sure], own - np.median(own - density[sure]) + self.parameters.slack
-            )
-        return density
-
-    @cached_property
     def hold(self) -> np.ndarray:
         """(m,) how strongly a site holds the walk. Dense ones do, so background makes no bridge."""
-        climb = self.parameters.climb * (1 - self.breadth)
-        return self.mass * np.exp(np.clip(climb * (self.density - np.median(self.density)), -30, 30))
+        height = (
+            self.parameters.climb * (1 - self.breadth) * (self.density - np.median(self.density))
+        )
+        return self.mass * np.exp(np.clip(height, -30, 30))
 
     @cached_property
-    def links(self) -> Links:
-        near, parameters = self.sites.near, self.parameters
-        start = np.append(0, np.cumsum(np.bincount(near.ravel(), None, len(self)) + near.shape[1]))
-        links = Links(start, np.zeros(start[-1], np.int32), *np.zeros((2, start[-1])))
-        lost = parameters.fall * self.stretch
-        gap = parameters.gap * np.maximum(lost - parameters.fall, 0)
-        _link(near, np.exp(-lost), gap, np.sqrt(self.hold), start[:-1].copy(), *links[1:])
-        return links
+    def flow(self) -> np.ndarray:
+        """(e,) on each of the links."""
+        flow = np.empty(len(self.links.ease))
+        _flow(*self.links[:3], np.sqrt(self.hold), flow)
+        return flow
 
     @cached_property
     def linked(self) -> np.ndarray:
         """(m,) the flow on a site's links."""
-        return np.add.reduceat(self.links.flow, self.links.start[:-1])
+        return np.add.reduceat(self.flow, self.links.start[:-1])
 
     @cached_property
     def volume(self) -> np.ndarray:
@@ -137,9 +128,8 @@ class KnnGraph:
     @cached_property
     def uphill(self) -> np.ndarray:
         """(m,) the nearest denser site within reach, or else the site itself."""
-        reach = min(self.parameters.reach, self.sites.size)
-        near, site = self.sites.near[:, :reach], np.arange(len(self))
-        higher = (self.stretch[:, :reach] < 1) & (self.rank[near] < self.rank[:, None])
+        near, site = self.sites.near[:, : self.within.shape[1]], np.arange(len(self))
+        higher = self.within & (self.rank[near] < self.rank[:, None])
         return np.where(higher.any(axis=1), near[site, higher.argmax(axis=1)], site)
 
     def peaks(self, labels: np.ndarray) -> np.ndarray:
@@ -161,24 +151,68 @@ class KnnGraph:
         return delta
 
 
+def _dimension(distance: np.ndarray) -> float:
+    """Levina and Bickel's estimate, from each site's (m, j) distances to its neighbours."""
+    length = np.log(distance[:: len(distance) // 4096 + 1])
+    growth = (length.max(axis=1, keepdims=True) - length).sum(axis=1) / max(length.shape[1] - 1, 1)
+    return float(1 / np.clip(np.median(growth), 1e-9, 1))
+
+
+def _narrowed(radius: np.ndarray, sites: Sites, cells_across: float) -> np.ndarray:
+    """A cluster may have fewer cells than a neighbourhood, whose (m,) radius then spans the gap to
+    the next. The width of the cells themselves shows how wide it should be."""
+    count, around = (
+        sites.count,
+        np.column_stack([np.arange(len(radius)), sites.near[:, : sites.size]]),
+    )
+    repeats = (count - 1)[around].sum(axis=1)
+    pooled = (count * sites.spread)[around].sum(axis=1) / np.maximum(repeats, 1)
+    spread = np.where(count >= sites.size, sites.spread, np.maximum(pooled, sites.spread))
+    known = (repeats >= sites.size) & (spread > 0) & ((sites.spread > 0) | (count == 1))
+    if sites.distance.max() < 1.000001 * sites.distance.min():
+        # Piles that are all equally far apart, such as the levels of one category, are all gaps.
+        known |= count >= max(sites.size, SPECK)
+    return np.where(
+        known, np.clip(2 * np.sqrt(spread) * cells_across, radius / 1000, radius), radius
+    )
+
+
+def _links(near: np.ndarray, stretch: np.ndarray, parameters: Parameters) -> Links:
+    """`stretch` (m, j) is the share of a neighbourhood that would be nearer than each neighbour."""
+    start = np.append(0, np.cumsum(np.bincount(near.ravel(), None, len(near)) + near.shape[1]))
+    links = Links(start, *(np.empty(start[-1], kind) for kind in (np.int32, float, np.float32)))
+    gap = parameters.gap * np.maximum(stretch - 1, 0)
+    _both_ways(near, np.exp(-parameters.fall * stretch), gap, start[:-1].copy(), *links[1:])
+    return links
+
+
 @kernel
-def _link(
+def _both_ways(
     near: np.ndarray,
-    kept: np.ndarray,
+    eases: np.ndarray,
     gaps: np.ndarray,
-    root_mass: np.ndarray,
     free: np.ndarray,
     target: np.ndarray,
-    flow: np.ndarray,
+    ease: np.ndarray,
     gap: np.ndarray,
 ) -> None:
     for i in range(len(near)):
         for t in range(near.shape[1]):
             j = np.int64(near[i, t])
-            value = kept[i, t] * root_mass[i] * root_mass[j]
             for here, there in (i, j), (j, i):
-                target[free[here]], flow[free[here]], gap[free[here]] = there, value, gaps[i, t]
-                free[here] += 1
+                at, free[here] = free[here], free[here] + 1
+                target[at], ease[at], gap[at] = there, eases[i, t], gaps[i, t]
+
+
+@kernel
+def _flow(
+    start: np.ndarray, target: np.ndarray, ease: np.ndarray, root: np.ndarray, flow: np.ndarray
+) -> None:
+    for i in range(len(root)):
+        for e in range(start[i], start[i + 1]):
+            flow[np.uint64(e)] = (
+                ease[np.uint64(e)] * root[i] * root[np.uint32(target[np.uint64(e)])]
+            )
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Groups within groups: the cuts of the merge tree that outlast a wide range of thresholds."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gridpeak_algorithms.clustering import Levels
@@ -8,10 +10,13 @@ from .agglomerate import FORBIDDEN
 from .knn_graph import KnnGraph
 from .merge import Tree
 
-_STEP = 0.125  # between the thresholds that are tried
-_SPAN = 6  # of the thresholds on either side
+_STEP = 0.125
+_BARS = np.arange(-2, 16, _STEP)  # Below these, chance alone makes clusters.
 _EACH_WAY = 2  # levels that are offered
 _DISTINCT = 1.25  # the least ratio of two levels' effective numbers of clusters
+_LASTING = 0.5  # the least persistence of a level
+
+Level = tuple[np.ndarray, float]  # (m,) labels, and their persistence
 
 
 def levels_around(graph: KnnGraph, pieces: np.ndarray, labels: np.ndarray) -> Levels:
@@ -20,38 +25,31 @@ def levels_around(graph: KnnGraph, pieces: np.ndarray, labels: np.ndarray) -> Le
     # A chain through each cluster's pieces makes sure that it is whole before it joins another.
     tree = Tree.of(graph, pieces, votes=(np.column_stack([first[:-1], first[1:]]), 0), home=labels)
     own = tree.last(labels.max() + 1)
-    bars = np.arange(1, _SPAN / _STEP) * _STEP
-    above = np.median(tree.evidence[own].clip(0, _SPAN)) if own.any() else 0
-    finer = _persistent(tree, own, [np.where(own, -FORBIDDEN, -bar) for bar in bars])
-    coarser = _persistent(
-        tree, own, [np.where(own, bar * (1 + above / 3), FORBIDDEN) for bar in bars]
-    )
-    found = [*coarser[:0:-1], (labels, coarser[0][1] + finer[0][1]), *finer[1:]]
-    cuts, persistence = zip(*found, strict=True)
-    return Levels(np.array(cuts, np.int32), np.array(persistence), len(coarser) - 1)
+    finer = (own | tree.supported(np.where(own, -FORBIDDEN, bar)) for bar in _BARS[::-1])
+    coarser = (tree.supported(np.where(own, bar, FORBIDDEN)) for bar in _BARS)
+    (down, below), (up, above) = _persistent(tree, own, finer), _persistent(tree, own, coarser)
+    # It is the best cut where neither a finer nor a coarser one is.
+    lasts = max(down + up - len(_BARS) * _STEP, 0)
+    cuts, persistence = zip(*above[::-1], (labels, lasts), *below, strict=True)
+    return Levels(np.array(cuts, np.int32), np.array(persistence), len(above))
 
 
 def _persistent(
-    tree: Tree, own: np.ndarray, bars: list[np.ndarray]
-) -> list[tuple[np.ndarray, float]]:
-    """The own cut, then the few others that last longest as the bars move away from it, each with
-    how long it lasts. Cuts that differ only in crumbs count as one."""
-    runs: list[list[np.ndarray]] = [[own]]
-    last = tree.effective_number(own)
-    for bar in bars:
-        undone = tree.supported(bar)
-        undone |= bar == -FORBIDDEN
+    tree: Tree, own: np.ndarray, cuts: Iterator[np.ndarray]
+) -> tuple[float, list[Level]]:
+    """How long the `cuts` stay at the own one, and the few others that last longest, in order.
+
+    Cuts that differ only in crumbs count as one, and one cluster with crumbs is no level.
+    """
+    runs: list[list[np.ndarray]] = [[]]
+    numbers = [tree.effective_number(own)]
+    for undone in cuts:
         number = tree.effective_number(undone)
-        if max(number / last, last / number) > _DISTINCT:
+        if max(number / numbers[-1], numbers[-1] / number) > _DISTINCT:
             runs.append([])
-            last = number
+            numbers.append(number)
         runs[-1].append(undone)
-    # The last run has no end, and one cluster is no clustering.
-    lasting = [
-        len(run) * (run[0].any() and tree.effective_number(run[0]) > _DISTINCT) for run in runs[1:]
-    ]
-    chosen = [
-        0,
-        *sorted(1 + i for i in np.argsort(lasting, kind="stable")[::-1][:_EACH_WAY] if lasting[i]),
-    ]
-    return [(tree.cut(runs[i][len(runs[i]) // 2]), len(runs[i]) * _STEP) for i in chosen]
+    lasts = np.array([len(run) * _STEP for run in runs])
+    offered = 1 + np.flatnonzero(((lasts >= _LASTING) & (np.array(numbers) > _DISTINCT))[1:])
+    chosen = np.sort(offered[np.argsort(-lasts[offered], kind="stable")[:_EACH_WAY]])
+    return lasts[0], [(tree.cut(runs[i][len(runs[i]) // 2]), lasts[i]) for i in chosen]

@@ -74,12 +74,12 @@ class Tree:
         evidence = p.valley.at(breadth) * merges.valley - np.log(merges.escape / expected + unseen)
         evidence -= p.threshold + FORBIDDEN * (merges.rows.min(axis=1) < SPECK)
         if len(evidence):  # Beside clear clusters, a faint border is a detail.
-            clarity = np.average(evidence.clip(-_CLEAR / 2, _CLEAR), weights=self.pairs**1.5 + 1e-300)
+            clarity = np.average(
+                evidence.clip(-_CLEAR / 2, _CLEAR), weights=self.pairs**1.5 + 1e-300
+            )
             evidence -= p.contrast * max(clarity, 0)
-        if breadth < 0.5:
-            doubtful = (evidence < 0) & (self.pairs > _SIZEABLE)
-            dip = dips(graph, self.leaf, self.children, doubtful) - p.dip
-            _raise(self.children, dip, evidence)
+        doubtful = (evidence < 0) & (self.pairs > _SIZEABLE)
+        _raise(self.children, dips(graph, self.leaf, self.children, doubtful) - p.dip, evidence)
         return evidence - merges.vote
 
     def last(self, k: int) -> np.ndarray:
@@ -89,12 +89,12 @@ class Tree:
     def supported(self, bar: float | np.ndarray = 0) -> np.ndarray:
         """(q - 1,) mask of the merges to undo so that the evidence, less `bar`, is best followed.
 
-        Each merge has a say for all the pairs of rows that it joins, so one doubtful merge
+        Each merge has a say for the pairs of rows that it decides on, so one doubtful merge
         neither hides the clear clusters within it nor breaks up what lies around it.
         """
         margin = self.evidence - bar
-        gain = margin / (1 + np.abs(margin)) * self.pairs
-        _best_gains(self.children, gain)
+        gain = margin / (1 + np.abs(margin))
+        _best_gains(self.children, self.merges.weight.copy(), gain)
         return gain > 0
 
     def cut(self, undone: np.ndarray) -> np.ndarray:
@@ -132,12 +132,20 @@ def _raise(children: np.ndarray, dip: np.ndarray, evidence: np.ndarray) -> None:
 
 
 @kernel
-def _best_gains(children: np.ndarray, gain: np.ndarray) -> None:
+def _best_gains(children: np.ndarray, weight: np.ndarray, gain: np.ndarray) -> None:
+    """Turn each merge's gain for a pair of rows into the gain of the best cut that undoes it.
+
+    Undoing a merge wrongly parts no more than one cluster on each side.
+    """
     q = len(gain) + 1
+    below, largest = np.zeros(2 * q - 1), np.full(2 * q - 1, np.inf)
     for t in range(q - 1):
-        for child in children[t]:
-            if child >= q:
-                gain[t] += max(gain[child - q], 0.0)
+        a, b = children[t, 0], children[t, 1]
+        one, two = min(weight[t, 0], largest[a]), min(weight[t, 1], largest[b])
+        gain[t] *= weight[t, 0] * weight[t, 1] if gain[t] > 0 else one * two
+        gain[t] += below[a] + below[b]
+        if gain[t] > 0:
+            below[q + t], largest[q + t] = gain[t], max(one, two)
 
 
 @kernel
@@ -150,5 +158,3 @@ def _label(children: np.ndarray, undone: np.ndarray, label: np.ndarray) -> None:
         closed[a] = closed[b] = closed[q + t] or not undone[t]
         if not closed[b]:
             label[b], k = k, k + 1
-
-

@@ -9,7 +9,7 @@ _BINS = 8  # to one unit of depth
 
 def depths(graph: KnnGraph, labels: np.ndarray) -> np.ndarray:
     """(m,) how far each site's log density lies below the upper quartile of its cluster's."""
-    density, mass = graph.own_density, graph.mass
+    density, mass = _own_density(graph), graph.mass
     order, total = np.lexsort((density, labels)), np.bincount(labels, mass)
     quartile = np.searchsorted(np.cumsum(mass[order]), np.cumsum(total) - total / 4)
     return density[order[quartile.clip(max=len(order) - 1)]][labels] - density
@@ -25,6 +25,20 @@ def is_noise(graph: KnnGraph, depth: np.ndarray, constrained: np.ndarray) -> np.
     if noise[constrained].sum() > max(5, len(constrained) * count[noise].sum() / count.sum() / 2):
         return depth > far
     return noise
+
+
+def _own_density(graph: KnnGraph) -> np.ndarray:
+    """(m,) the log density, lowered where a cell's own rows are sparser than its neighbourhood.
+
+    That keeps the background beside a cluster from sharing the cluster's density.
+    """
+    sites, density = graph.sites, graph.density.copy()
+    sure = (sites.count >= sites.size) & (sites.spread > 0) & (graph.breadth < 0.5)
+    if sure.any():
+        own = np.log(sites.weight[sure]) - graph.dimension * np.log(sites.spread[sure]) / 2
+        own += graph.parameters.slack - np.median(own - density[sure])
+        density[sure] = np.minimum(density[sure], own)
+    return density
 
 
 def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:

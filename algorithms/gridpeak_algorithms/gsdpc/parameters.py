@@ -22,7 +22,7 @@ class Parameters(NamedTuple):
     fall: float = 1.75  # the log of the flow that a step of one neighbourhood radius loses
     lean: Pair = Pair(0.9, 0.25)  # how far a step is judged by its tighter end
     climb: float = 0.5
-    gap: float = 0.5  # how much of a long step's lost flow counts as a valley
+    gap: float = 0.9  # how much of a long step's lost flow counts as a valley
     reach: int = 4  # the strongest links along which a cell may climb
     inner: float = 0.3
     speck: float = 0.05

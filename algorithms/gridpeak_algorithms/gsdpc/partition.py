@@ -68,7 +68,7 @@ class Partitioner:
 
 def outflow(graph: KnnGraph, labels: np.ndarray) -> np.ndarray:
     """For each cluster, the share of its flow that leaves it."""
-    start, target, flow, _ = graph.links
+    (start, target), flow = graph.links[:2], graph.flow
     leaving = np.add.reduceat(
         flow * (labels[target] != np.repeat(labels, np.diff(start))), start[:-1]
     )

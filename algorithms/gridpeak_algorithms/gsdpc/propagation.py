@@ -44,7 +44,9 @@ def settle(graph: KnnGraph, labels: np.ndarray, fixed: np.ndarray) -> Shares:
         share[:, 0] = 1
         for _ in range(parameters.steps):
             before, cluster, share = (cluster, share), cluster.copy(), share.copy()
-            step = partial(_step, *graph.links[:3], graph.volume, free, *before, cluster, share)
+            step = partial(
+                _step, *graph.links[:2], graph.flow, graph.volume, free, *before, cluster, share
+            )
             in_threads(step, len(graph), 200 * graph.sites.near.shape[1])
         border = np.flatnonzero(share[:, 1] > 1 - _PURE)
         if not len(border):

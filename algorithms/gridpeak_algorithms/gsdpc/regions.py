@@ -47,7 +47,7 @@ def basins(graph: KnnGraph, apart: np.ndarray = NONE, at_least: int = 0) -> np.n
     uphill[apart], free[apart] = apart, False
     peak = roots(uphill)
     for _ in range(2):
-        _smooth(*graph.links[:3], graph.hold, free, peak)
+        _smooth(*graph.links[:2], graph.flow, graph.hold, free, peak)
     labels = renumbered(peak)
     return labels if labels.max() + 1 >= at_least else np.arange(len(graph))
 
@@ -78,7 +78,9 @@ def borders(graph: KnnGraph, labels: np.ndarray, regions: Regions) -> Borders:
     """Those that links cross, and bridges between near regions so that all are connected."""
     most = len(graph.links.target) // 2
     ends, sums = np.empty((most, 2), np.int64), np.empty((most, 3))
-    n = _borders(*graph.links, graph.density, labels, np.argsort(labels, kind="stable"), ends, sums)
+    start, target, _, gap = graph.links
+    by_label = np.argsort(labels.astype(np.min_scalar_type(len(labels))), kind="stable")
+    n = _borders(start, target, graph.flow, gap, graph.density, labels, by_label, ends, sums)
     found, parent = Borders(ends[:n], sums[:n]), np.arange(len(regions.mean))
     while True:
         _connect(found.ends, parent)

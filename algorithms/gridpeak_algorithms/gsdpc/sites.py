@@ -11,6 +11,7 @@ from gridpeak_algorithms.clustering import roots
 from gridpeak_algorithms.features.projection import principal_axes
 from gridpeak_algorithms.spatial.knn import neighbours
 
+from .lattice import rounding_steps
 from .parameters import Parameters
 
 AXES = 64  # Further principal axes cost time and add only noise to the distances.
@@ -42,16 +43,16 @@ class Sites:
             j = min(max(size or usual, 2), m - 1)
             sites = cls._searched(of_cell, cells, cells.mean, cells.variance, j)
             tiny = _SAME * _spacing(sites.points)
-            first = _first_copies(sites, tiny)
-            if np.array_equal(first, np.arange(m)):
+            group = np.unique(_first_copies(sites, tiny), return_inverse=True)[1]
+            if group.max() in (0, m - 1):
                 break
-            group = np.unique(first, return_inverse=True)[1]
             cells, of_cell = cells.pool(group), group[of_cell]
-        low, high = _rounded_from(cells, sites.near[:, :j])
-        if np.array_equal(low, high):
+        radius = float(np.median(sites.distance[:, j - 1]))
+        below, above = rounding_steps(cells, sites.near[:, :j], radius)
+        if not (step := below + above).any():
             return replace(sites, spread=sites.spread * (sites.spread > tiny**2))
-        points = low + (high - low) * rng.random(low.shape)
-        variance = np.maximum(cells.variance, ((high - low) ** 2).max(axis=0) / 12)
+        points = cells.mean - below + step * rng.random(step.shape)
+        variance = np.maximum(cells.variance, step.max(axis=0) ** 2 / 12)
         return cls._searched(of_cell, cells, points, variance, j)
 
     @classmethod
@@ -100,39 +101,3 @@ def _first_copies(sites: Sites, tiny: float) -> np.ndarray:
     """(m,) the first of the sites that are no more than a `tiny` way from each."""
     site, same = np.arange(len(sites.points)), sites.distance <= tiny
     return roots(np.minimum(site, np.where(same, sites.near, len(site)).min(axis=1)))
-
-
-def _rounded_from(cells: Cells, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (m, d) bounds of the values that each mean may have had before it was rounded.
-
-    They differ only in columns with so few common values that they cut the cells into slices. A
-    common value stands for all that lies nearer to it than to the next, so steps may be uneven, as
-    in the logs of counts. A step far longer than the one before it is a real gap.
-    """
-    low, high = cells.mean, cells.mean
-    probe = slice(None, None, len(cells) // _PROBES + 1)
-    flat = cells.low[probe] == cells.high[probe]
-    alike = (cells.mean[near[probe]] == cells.mean[probe, None]).mean(axis=1)
-    for axis in np.flatnonzero(((alike > 0.5) & flat).mean(axis=0) > 0.25):
-        column = cells.mean[:, axis]
-        flat = cells.low[:, axis] == cells.high[:, axis]
-        values, times = np.unique(column[flat], return_counts=True)
-        values = values[times > np.convolve(times, np.ones(21))[10:-10] / 21 / 2]
-        if len(values) < 3:
-            continue
-        gaps = np.diff(values)
-        below, above = np.append(gaps[0], gaps), np.append(gaps, gaps[-1])
-        longest = 2 * np.minimum(
-            np.minimum(below, above),
-            np.minimum(np.append(gaps[1::-1], gaps[:-1]), np.append(gaps[1:], gaps[:-3:-1])) * 2,
-        )
-        below, above = np.minimum(below, longest) / 2, np.minimum(above, longest) / 2
-        at = np.searchsorted(values[:-1] + gaps / 2, column)
-        inside = (values[at] - below[at] <= column) & (column <= values[at] + above[at])
-        if low is high:
-            low, high = low.copy(), high.copy()
-        low[inside, axis], high[inside, axis] = (
-            (values - below)[at[inside]],
-            (values + above)[at[inside]],
-        )
-    return low, high

@@ -1,15 +1,20 @@
 """How well each cluster survives resampling (Hennig, 2007)."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .knn_graph import KnnGraph
+from .partition import Partitioner
 
-RESAMPLES = 4
+_RESAMPLES = 4
 
 
-def stability(graph: KnnGraph, labels: np.ndarray, resampled: list[np.ndarray]) -> np.ndarray:
-    """(k,) each cluster's mean Jaccard index with its best match among each resample's clusters."""
-    return np.mean([_best_jaccard(labels, one, graph.sites.weight) for one in resampled], axis=0)
+def stability(plain: Partitioner, labels: np.ndarray, k: int) -> np.ndarray:
+    """For each cluster of the (m,) labels, its mean Jaccard index with its best match among the k
+    clusters of each resample, or the natural ones for 0."""
+    graph, rng = plain.graph, np.random.default_rng(plain.graph.seed)
+    found = (replace(plain, graph=graph.resampled(rng)).cut(k) for _ in range(_RESAMPLES))
+    return np.mean([_best_jaccard(labels, one, graph.sites.weight) for one in found], axis=0)
 
 
 def _best_jaccard(labels: np.ndarray, other: np.ndarray, weight: np.ndarray) -> np.ndarray:
