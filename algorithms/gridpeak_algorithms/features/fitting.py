@@ -16,7 +16,7 @@ from .categories import MISSING, Frequencies
 from .encoders import Category, Cyclic, Direction, Encoder, Linear, Log, Place, Rank
 from .rules import Rule
 from .scaling import MEASURES, differ_in_units, ruled_by_tails
-from .spread import Spread, leading_spread
+from .spread import LEVELS_APART, Spread, leading_spread
 from .table import TableTransform
 from .tails import fit_knee
 from .transform import Transform
@@ -139,7 +139,7 @@ def _category(name: str, found: Frequencies, rule: Rule) -> Category:
 
 def _scale(feature: Feature, encoder: Encoder, n: int, weights: np.ndarray, method: str) -> _Scale:
     if isinstance(encoder, Category):
-        return _Scale(spread=np.sqrt(2))  # Two levels then lie one spread apart.
+        return _Scale(spread=np.sqrt(2) / LEVELS_APART)
     rule = feature.rule.name
     method = rule if rule == "none" or rule in MEASURES else method
     if method == "none":
@@ -154,7 +154,7 @@ def _scale(feature: Feature, encoder: Encoder, n: int, weights: np.ndarray, meth
         offset, spread = np.array([MEASURES[method](x[seen], weights[seen]) for x, seen in pairs]).T
         return _Scale(offset, spread)
     if feature.kind == "flag" and isinstance(encoder, Linear):
-        return _Scale(spread=1.0)
+        return _Scale(spread=1 / LEVELS_APART)
     ordered = _ordered(axes[0], n)
     found = Spread.of(ordered)
     return _Scale(ordered[len(ordered) // 2], found.typical, found.dense)

@@ -6,6 +6,9 @@ import numpy as np
 
 from .projection import principal_plane
 
+# How many spreads lie between two levels of a category, or a flag's two values. That is about the
+# width of one cluster. With more, every mix of levels would be a cluster of its own.
+LEVELS_APART = 0.5
 _VALLEY = 5  # a mode ends where values lie this many times further apart than is typical
 _WILD = 1000  # a value this many deviations from every mode is an error, not part of a tail
 _APART = 3  # Modes that lie apart count for at most this many times their own width.
@@ -23,8 +26,8 @@ class Spread(NamedTuple):
     def of(cls, ordered: np.ndarray) -> Self:
         """From the sorted values."""
         values, counts = np.unique(ordered, return_counts=True)
-        if len(values) < 3:  # A flag's two values lie one spread apart, as a category's do.
-            return cls(0, np.ptp(values), np.ptp(values), False)
+        if len(values) < 3:
+            return cls(0, np.ptp(values), np.ptp(values) / LEVELS_APART, False)
         if len(values) < 5:
             return cls(0, np.ptp(values), _guarded(ordered, values[counts.argmax()]), False)
         dense = 2 * counts.max() <= len(ordered)

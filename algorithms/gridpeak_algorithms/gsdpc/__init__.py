@@ -20,6 +20,7 @@ from . import propagation
 from .active_queries import Questions, best_questions
 from .knn_graph import KnnGraph
 from .levels import levels_around
+from .mixture import better_mixture, mixture_labels
 from .noise import depths, is_noise
 from .parameters import DEFAULTS, Parameters
 from .partition import Partitioner
@@ -79,6 +80,8 @@ class Prepared:
                 f"there are not {k or 1} clusters of at least {self.least} rows; "
                 "lower --min-cluster-size"
             )
+        mixture = better_mixture(plain, rough, k)
+        rough = rough if mixture is None else mixture
         rough = guide.shape(rough) if guide else rough
         rough, centres = _by_centre(plain, rough)
         shares, pinned = propagation.settle(graph, rough, centres), None
@@ -97,6 +100,12 @@ class Prepared:
             noise[centres] = False
             shares = propagation.settle(graph, labels, centres)
         n = len(centres) if guide or self.level is not None else k
+
+        def cut_again(other: KnnGraph) -> np.ndarray:
+            if mixture is not None:
+                return mixture_labels(other, k)
+            return replace(plain, graph=other).cut(n)
+
         site = graph.sites.of_cell
         strength = np.where(noise, 0, shares.lead * np.exp(-np.maximum(depth, 0) / 2))
         return Clustering(
@@ -107,7 +116,7 @@ class Prepared:
             details=_decision_graph(plain, centres),
             chosen={} if self.neighbors else {"neighbors": graph.sites.size},
             notes=_notes(0 if len(plain.keep) else k, len(plain.large)),
-            stability=stability(plain, labels, n),
+            stability=stability(graph, labels, cut_again),
             levels=replace(levels, labels=np.where(noise, NOISE, levels.labels)[:, site]),
         )
 

@@ -44,11 +44,11 @@ class Merges(NamedTuple):
 def agglomerate(graph: KnnGraph, regions: Regions, between: Borders, least: float) -> Merges:
     """It uses up `regions`. Those of under `least` rows merge first. About O(e + q log q)."""
     p, breadth, n = graph.parameters, graph.breadth, len(regions.mean) - 1
-    order = p.order_length * (1 - breadth), p.order_leak.at(breadth), p.order_valley
-    rest = p.balance.at(breadth), p.small, p.deepest, max(least, SPECK)
+    balance = p.balance + breadth * (1 - p.balance)
+    order = p.order_length * (1 - breadth), p.leak, balance, p.small, max(least, SPECK)
     children, measures = np.zeros((n, 2), np.int64), np.zeros((n, 8))
     halves = between.ends.flatten(), np.repeat(between.sums, 2, axis=0)
-    _agglomerate(*halves, *regions, np.array([*order, *rest]), children, measures)
+    _agglomerate(*halves, *regions, np.array(order), children, measures)
     return Merges(children, measures[:, :2], measures[:, 2:4], *measures.T[4:])
 
 
@@ -116,7 +116,7 @@ def _cost(
     measured: np.ndarray,
 ) -> float:
     """The cost of joining two regions. A row of `Merges` is left in `measured`."""
-    by_length, leak, by_valley, balance, by_small = order[0], order[1], order[2], order[3], order[4]
+    by_length, leak, balance, by_small, least = order[0], order[1], order[2], order[3], order[4]
     one, two = sums[a], sums[b]
     apart = 0.0
     for j in range(mean.shape[1]):
@@ -124,16 +124,16 @@ def _cost(
     apart += (one[SPREAD] / one[LINKED] + two[SPREAD] / two[LINKED]) / 2 + 1e-300
     length = apart * (one[LINKED] + two[LINKED]) / (one[STEP] + two[STEP] + 1e-300)
     escape = border[FLOW] / _joint(one[VOLUME], two[VOLUME])
-    valley = min(min(one[TOP], two[TOP]) - border[SADDLE], order[5])
+    valley = min(one[TOP], two[TOP]) - border[SADDLE]
     sites, fewest = _joint(one[SITES], two[SITES]), min(one[ROWS], two[ROWS])
     measured[0], measured[1] = one[WEIGHT], two[WEIGHT]
     measured[2], measured[3] = one[ROWS], two[ROWS]
     measured[4], measured[5], measured[6], measured[7] = escape, length, valley, border[VOTE]
     size = (one[WEIGHT] + two[WEIGHT]) * _joint(one[WEIGHT], two[WEIGHT]) ** by_small * apart
     cost = balance * np.log(size + 1e-320) - np.log(escape * length**by_length + leak / sites)
-    cost += by_valley * valley - border[VOTE]
+    cost -= border[VOTE]
     barred = one[KEPT] * two[KEPT] > 0 or one[HOME] != two[HOME]
-    return cost + FORBIDDEN * (10 * barred - (fewest < order[6]))
+    return cost + FORBIDDEN * (10 * barred - (fewest < least))
 
 
 @kernel

@@ -31,7 +31,7 @@ class Gaussians(NamedTuple):
         covariance += borrowed * (pooled - covariance)
         ridge = _RIDGE * np.trace(covariance, axis1=1, axis2=2) / a + 1e-300
         whitening = np.linalg.inv(np.linalg.cholesky(covariance + ridge[:, None, None] * np.eye(a)))
-        height = np.log(weight) + np.log(np.diagonal(whitening, axis1=1, axis2=2)).sum(axis=1)
+        height = np.log(np.diagonal(whitening, axis1=1, axis2=2)).sum(axis=1)
         return cls(mean, whitening, height)
 
     def log_density(self, points: np.ndarray, clusters: np.ndarray) -> np.ndarray:

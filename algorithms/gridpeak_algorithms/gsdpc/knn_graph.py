@@ -15,7 +15,7 @@ from .parameters import Parameters
 from .sites import Sites
 
 SPECK = 3  # Fewer rows are never a cluster unless k leaves no choice.
-_MOST_POWER = 3  # Higher powers of a radius magnify only its noise.
+_LONGEST = 5  # Capping the log of a step's stretch keeps its flow above 0.
 
 
 class Links(NamedTuple):
@@ -24,7 +24,6 @@ class Links(NamedTuple):
     start: np.ndarray  # (m + 1,) where each site's links start
     target: np.ndarray  # (e,) int32
     ease: np.ndarray  # (e,) from 1 for a step of no length towards 0
-    gap: np.ndarray  # (e,) float32: how far the log density may fall between the two ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +43,11 @@ class KnnGraph:
 
     @classmethod
     def of(cls, sites: Sites, seed: int, parameters: Parameters) -> Self:
-        size, near, d = sites.size, sites.near, sites.points.shape[1]
-        # In many dimensions means are much closer than rows, and more so the more rows they have.
-        inner = sites.spread * parameters.inner
-        distance = np.sqrt(sites.distance**2 + inner[:, None] + inner[near])
-        dimension = min(_dimension(distance), d, parameters.most_dimensions)
+        size, near, distance = sites.size, sites.near, sites.distance
+        dimension = min(_dimension(distance), sites.points.shape[1], size)
         # Tables often measure as flat as shapes do, so the number of axes has a say.
-        seeming = dimension**0.75 * min(d, 16) ** 0.25
-        breadth = 1 / (1 + (parameters.many / seeming) ** 10)
+        seeming = dimension * (sites.leading.shape[1] / dimension) ** parameters.axes_say
+        breadth = float(np.clip(seeming - parameters.many + 0.5, 0, 1))
         radius = distance[:, :size].mean(axis=1) * (1 + 1 / dimension)
         radius = _narrowed(radius, sites, size ** ((1 - breadth) / dimension))
 
@@ -59,27 +55,17 @@ class KnnGraph:
         mass = (own + own[near[:, :size]].sum(axis=1)) / (size + 1)
         pile = np.where(sites.count >= size, np.maximum(own - mass - 1, 0), 0)
         mass -= np.median(mass)
-        density = ((mass + pile) / dimension - np.log(radius)) * min(dimension, _MOST_POWER)
+        # Higher powers of a radius would magnify only its noise.
+        density = ((mass + pile) / dimension - np.log(radius)) * min(dimension, parameters.many)
 
+        # In few dimensions a step must be short for both its ends; in many, for either.
         here, there = np.log(radius)[:, None], np.log(radius)[near]
-        scale = (here + there) / 2 - (parameters.lean.at(breadth) - 0.5) * np.abs(here - there)
-        stretch = np.exp(np.minimum(dimension * (np.log(distance) - scale), 5))
-        links, within = (
-            _links(near, stretch, parameters),
-            stretch[:, : min(parameters.reach, size)] < 1,
-        )
-        return cls(
-            sites,
-            parameters,
-            seed,
-            dimension,
-            breadth,
-            radius,
-            np.exp(mass),
-            density,
-            links,
-            within,
-        )
+        scale = np.minimum(here, there) + breadth * np.abs(here - there)
+        stretch = np.exp(np.minimum(max(dimension, 2) * (np.log(distance) - scale), _LONGEST))
+        links = _links(near, np.exp(-parameters.fall * stretch))
+        within = stretch[:, : round(parameters.reach * size) or 1] < 1
+        measures = dimension, breadth, radius, np.exp(mass), density
+        return cls(sites, parameters, seed, *measures, links, within)
 
     def __len__(self) -> int:
         return len(self.radius)
@@ -88,7 +74,7 @@ class KnnGraph:
         """The graph as other rows of the same kind might have given it (a Bayesian bootstrap)."""
         draw = rng.gamma(2, 1 / 2, len(self))
         around = np.log(draw[self.sites.near[:, : self.sites.size]].mean(axis=1))
-        power = min(1, _MOST_POWER / self.dimension)
+        power = min(1, self.parameters.many / self.dimension)
         return replace(self, mass=self.mass * draw, density=self.density + power * around)
 
     @cached_property
@@ -103,7 +89,7 @@ class KnnGraph:
     def flow(self) -> np.ndarray:
         """(e,) on each of the links."""
         flow = np.empty(len(self.links.ease))
-        _flow(*self.links[:3], np.sqrt(self.hold), flow)
+        _flow(*self.links, np.sqrt(self.hold), flow)
         return flow
 
     @cached_property
@@ -177,31 +163,24 @@ def _narrowed(radius: np.ndarray, sites: Sites, cells_across: float) -> np.ndarr
     )
 
 
-def _links(near: np.ndarray, stretch: np.ndarray, parameters: Parameters) -> Links:
-    """`stretch` (m, j) is the share of a neighbourhood that would be nearer than each neighbour."""
+def _links(near: np.ndarray, ease: np.ndarray) -> Links:
+    """From each site's (m, j) neighbours, and the ease of the step to each."""
     start = np.append(0, np.cumsum(np.bincount(near.ravel(), None, len(near)) + near.shape[1]))
-    links = Links(start, *(np.empty(start[-1], kind) for kind in (np.int32, float, np.float32)))
-    gap = parameters.gap * np.maximum(stretch - 1, 0)
-    _both_ways(near, np.exp(-parameters.fall * stretch), gap, start[:-1].copy(), *links[1:])
+    links = Links(start, np.empty(start[-1], np.int32), np.empty(start[-1]))
+    _both_ways(near, ease, start[:-1].copy(), links.target, links.ease)
     return links
 
 
 @kernel
 def _both_ways(
-    near: np.ndarray,
-    eases: np.ndarray,
-    gaps: np.ndarray,
-    free: np.ndarray,
-    target: np.ndarray,
-    ease: np.ndarray,
-    gap: np.ndarray,
+    near: np.ndarray, eases: np.ndarray, free: np.ndarray, target: np.ndarray, ease: np.ndarray
 ) -> None:
     for i in range(len(near)):
         for t in range(near.shape[1]):
             j = np.int64(near[i, t])
             for here, there in (i, j), (j, i):
                 at, free[here] = free[here], free[here] + 1
-                target[at], ease[at], gap[at] = there, eases[i, t], gaps[i, t]
+                target[at], ease[at] = there, eases[i, t]
 
 
 @kernel

@@ -67,17 +67,19 @@ class Tree:
         """(q - 1,) above 0 for separate clusters."""
         graph, merges = self.graph, self.merges
         p, breadth = graph.parameters, graph.breadth
-        expected = merges.length ** -p.length.at(breadth)
+        expected = merges.length ** (breadth * (1 - p.length) - 1)
         expected *= merges.weight.sum(axis=1) ** (p.share * breadth)
         expected *= (graph.sites.points.shape[1] / AXES) ** (p.wide * breadth)
-        unseen = p.leak * (1 / merges.rows).sum(axis=1)  # Finding no flow among few proves little.
-        evidence = p.valley.at(breadth) * merges.valley - np.log(merges.escape / expected + unseen)
-        evidence -= p.threshold + FORBIDDEN * (merges.rows.min(axis=1) < SPECK)
+        scarcity = (1 / merges.rows).sum(axis=1)
+        evidence = np.minimum(merges.valley, -np.log(p.leak)) * (1 + breadth * (p.valley - 1))
+        evidence -= np.log(merges.escape / expected + p.leak * scarcity)
+        evidence -= p.threshold + p.chance * (1 - breadth) * np.sqrt(scarcity)
+        evidence -= FORBIDDEN * (merges.rows.min(axis=1) < SPECK)
         if len(evidence):  # Beside clear clusters, a faint border is a detail.
             clarity = np.average(
                 evidence.clip(-_CLEAR / 2, _CLEAR), weights=self.pairs**1.5 + 1e-300
             )
-            evidence -= p.contrast * max(clarity, 0)
+            evidence -= p.contrast * breadth * max(clarity, 0)
         doubtful = (evidence < 0) & (self.pairs > _SIZEABLE)
         _raise(self.children, dips(graph, self.leaf, self.children, doubtful) - p.dip, evidence)
         return evidence - merges.vote

@@ -53,9 +53,7 @@ def settle(graph: KnnGraph, labels: np.ndarray, fixed: np.ndarray) -> Shares:
             break
         rivals, odds = cluster[border], share[border]
         likely = Gaussians.of(graph, labels).log_density(graph.sites.leading[border], rivals)
-        # Left alone, a large cluster would wear a small one away.
-        size = np.log(np.bincount(labels, graph.volume))[rivals]
-        score = parameters.gaussian * likely - parameters.evenness * size
+        score = parameters.gaussian * graph.breadth * likely
         score[odds <= 1 - _PURE] = -np.inf
         odds *= np.exp(score - score.max(axis=1, keepdims=True))
         order = np.argsort(-odds, axis=1, kind="stable")

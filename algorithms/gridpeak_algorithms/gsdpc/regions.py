@@ -78,9 +78,9 @@ def borders(graph: KnnGraph, labels: np.ndarray, regions: Regions) -> Borders:
     """Those that links cross, and bridges between near regions so that all are connected."""
     most = len(graph.links.target) // 2
     ends, sums = np.empty((most, 2), np.int64), np.empty((most, 3))
-    start, target, _, gap = graph.links
+    start, target, _ = graph.links
     by_label = np.argsort(labels.astype(np.min_scalar_type(len(labels))), kind="stable")
-    n = _borders(start, target, graph.flow, gap, graph.density, labels, by_label, ends, sums)
+    n = _borders(start, target, graph.flow, graph.density, labels, by_label, ends, sums)
     found, parent = Borders(ends[:n], sums[:n]), np.arange(len(regions.mean))
     while True:
         _connect(found.ends, parent)
@@ -133,7 +133,6 @@ def _borders(
     start: np.ndarray,
     target: np.ndarray,
     flow: np.ndarray,
-    gap: np.ndarray,
     density: np.ndarray,
     labels: np.ndarray,
     by_label: np.ndarray,
@@ -154,7 +153,7 @@ def _borders(
                 sums[n, FLOW], sums[n, VOTE], sums[n, SADDLE] = 0, 0, -np.inf
                 n += 1
             sums[slot[b], FLOW] += flow[e]
-            sums[slot[b], SADDLE] = max(sums[slot[b], SADDLE], min(density[i], density[j]) - gap[e])
+            sums[slot[b], SADDLE] = max(sums[slot[b], SADDLE], min(density[i], density[j]))
     return n
 
 

@@ -39,9 +39,9 @@ class Sites:
         rng, of_cell = np.random.default_rng(seed), np.arange(len(cells))
         while True:
             m = len(cells)
-            usual = round(parameters.size * min(m / 2000, 1) ** parameters.size_growth)
+            usual = min(parameters.size, round(m**parameters.size_growth))
             j = min(max(size or usual, 2), m - 1)
-            sites = cls._searched(of_cell, cells, cells.mean, cells.variance, j)
+            sites = cls._searched(of_cell, cells, cells.mean, cells.variance, j, parameters)
             tiny = _SAME * _spacing(sites.points)
             group = np.unique(_first_copies(sites, tiny), return_inverse=True)[1]
             if group.max() in (0, m - 1):
@@ -53,19 +53,28 @@ class Sites:
             return replace(sites, spread=sites.spread * (sites.spread > tiny**2))
         points = cells.mean - below + step * rng.random(step.shape)
         variance = np.maximum(cells.variance, step.max(axis=0) ** 2 / 12)
-        return cls._searched(of_cell, cells, points, variance, j)
+        return cls._searched(of_cell, cells, points, variance, j, parameters)
 
     @classmethod
     def _searched(
-        cls, of_cell: np.ndarray, cells: Cells, points: np.ndarray, variance: np.ndarray, size: int
+        cls,
+        of_cell: np.ndarray,
+        cells: Cells,
+        points: np.ndarray,
+        variance: np.ndarray,
+        size: int,
+        parameters: Parameters,
     ) -> Self:
         varying = cells.high.max(axis=0) > cells.low.min(axis=0)
         points = np.ascontiguousarray(points[:, varying])
         # A pile of equal rows does not make its cell any narrower.
         spread = np.maximum(variance.sum(axis=1), ((cells.high - cells.low) ** 2).mean(axis=1) / 12)
         if points.shape[1] > AXES:
-            spread *= AXES / points.shape[1]
             points = _projected(points, AXES)
+            # Points near the middle would be everyone's neighbours, and those far out no one's.
+            length = np.linalg.norm(points, axis=1).clip(1e-150)
+            factor = (np.median(length) / length) ** parameters.flatten
+            points, spread = points * factor[:, None], spread * factor**2
         distance, near = neighbours(points, points, 2 * size + 1)
         distance = np.maximum(distance[:, 1:], 1e-150)
         return cls(of_cell, cells.count, cells.weight, points, spread, near[:, 1:], distance, size)

@@ -1,19 +1,21 @@
 """How well each cluster survives resampling (Hennig, 2007)."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
-from .partition import Partitioner
+from .knn_graph import KnnGraph
 
 _RESAMPLES = 4
 
 
-def stability(plain: Partitioner, labels: np.ndarray, k: int) -> np.ndarray:
-    """For each cluster of the (m,) labels, its mean Jaccard index with its best match among the k
-    clusters of each resample, or the natural ones for 0."""
-    graph, rng = plain.graph, np.random.default_rng(plain.graph.seed)
-    found = (replace(plain, graph=graph.resampled(rng)).cut(k) for _ in range(_RESAMPLES))
+def stability(
+    graph: KnnGraph, labels: np.ndarray, cut: Callable[[KnnGraph], np.ndarray]
+) -> np.ndarray:
+    """For each cluster of the (m,) labels, its mean Jaccard index with its best match among the
+    clusters that `cut` finds in each resample."""
+    rng = np.random.default_rng(graph.seed)
+    found = (cut(graph.resampled(rng)) for _ in range(_RESAMPLES))
     return np.mean([_best_jaccard(labels, one, graph.sites.weight) for one in found], axis=0)
 
 

@@ -1,0 +1,51 @@
+"""A rival to the merge tree for a k that the peaks do not bear out: k Gaussians.
+
+Groups that overlap much have no border for the flow to find, but may still have a shape each.
+"""
+
+import numpy as np
+
+from gridpeak_algorithms import kmeans
+
+from .gaussians import Gaussians
+from .knn_graph import KnnGraph
+from .partition import Partitioner, outflow
+from .propagation import settle
+from .regions import renumbered
+
+_ROUNDS = 15
+_MOST_WORK = 2**20  # sites times clusters, beyond which no rival is fitted
+
+
+def mixture_labels(graph: KnnGraph, k: int) -> np.ndarray:
+    """(m,) at most k labels by classification EM from K-means. O(m k) a round."""
+    sites = graph.sites
+    labels = renumbered(kmeans.search(sites.points, graph.linked, k, graph.seed, 1).labels)
+    for _ in range(_ROUNDS):
+        every = np.broadcast_to(np.arange(labels.max() + 1), (len(graph), labels.max() + 1))
+        likely = Gaussians.of(graph, labels).log_density(sites.leading, every)
+        likely += np.log(np.bincount(labels, graph.linked))
+        before, labels = labels, renumbered(likely.argmax(axis=1))
+        if np.array_equal(before, labels):
+            break
+    return labels
+
+
+def better_mixture(plain: Partitioner, labels: np.ndarray, k: int) -> np.ndarray | None:
+    """The (m,) labels of a mixture, if that does better than these, the tree's k clusters."""
+    graph = plain.graph
+    if k < 2 or k == len(plain.large) or len(plain.keep) or len(graph) * k > _MOST_WORK:
+        return None
+    rival = mixture_labels(graph, k)
+    if np.bincount(rival, graph.sites.count, k).min() < max(plain.least, 1):
+        return None
+    return rival if _misfit(graph, rival) < _misfit(graph, labels) else None
+
+
+def _misfit(graph: KnnGraph, labels: np.ndarray) -> float:
+    """The log of the normalised cut, less the log-likelihood for each axis, once borders settle."""
+    labels, points = settle(graph, labels, graph.peaks(labels)).labels, graph.sites.leading
+    likely = Gaussians.of(graph, labels).log_density(points, labels[:, None])[:, 0]
+    likely += np.log(np.bincount(labels, graph.linked))[labels]
+    cut = outflow(graph, labels).mean() + graph.parameters.leak**1.5
+    return float(np.log(cut) - np.average(likely, weights=graph.linked) / points.shape[1])
