@@ -45,7 +45,7 @@ def agglomerate(graph: KnnGraph, regions: Regions, between: Borders, least: floa
     """It uses up `regions`. Those of under `least` rows merge first. About O(e + q log q)."""
     p, breadth, n = graph.parameters, graph.breadth, len(regions.mean) - 1
     balance = p.balance + breadth * (1 - p.balance)
-    order = p.order_length * (1 - breadth), p.leak, balance, p.small, max(least, SPECK)
+    order = p.narrow * (1 - breadth), p.leak, balance, p.small, max(least, SPECK)
     children, measures = np.zeros((n, 2), np.int64), np.zeros((n, 8))
     halves = between.ends.flatten(), np.repeat(between.sums, 2, axis=0)
     _agglomerate(*halves, *regions, np.array(order), children, measures)

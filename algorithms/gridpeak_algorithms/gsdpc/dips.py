@@ -12,7 +12,6 @@ from .knn_graph import KnnGraph
 
 _BINS = 40  # of which the two means are 16 apart
 _WINDOW = 5  # bins
-_SHALLOW = 0.25  # An emptier valley that the flow ignores is a step in a column of few values.
 _MOST_SITES = 8192  # that are counted for one merge
 
 
@@ -97,5 +96,4 @@ def _dips(
             sparser -= sums[low, 2] / sums[low, 0]
             if sparser * sums[low, 0] < fewer:
                 fewer = sparser * sums[low, 0]
-            if sums[low, 0] > _SHALLOW * sums[peak, 0]:
-                found[t] = max(found[t], fewer / error)
+            found[t] = max(found[t], fewer / error)

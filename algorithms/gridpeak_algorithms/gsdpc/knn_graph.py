@@ -15,6 +15,7 @@ from .parameters import Parameters
 from .sites import Sites
 
 SPECK = 3  # Fewer rows are never a cluster unless k leaves no choice.
+_AT_RANDOM = np.pi / np.sqrt(6)  # the deviation of the log of an exponential variable
 _LONGEST = 5  # Capping the log of a step's stretch keeps its flow above 0.
 
 
@@ -35,6 +36,7 @@ class KnnGraph:
     seed: int
     dimension: float  # the data's own
     breadth: float  # from 0 for few dimensions to 1 for many
+    roughness: float  # 1 if the sites lie at random, and less if they are as even as a lattice
     radius: np.ndarray  # (m,) of each neighbourhood
     mass: np.ndarray  # (m,) the weight of a typical site nearby, about 1
     density: np.ndarray  # (m,) its log
@@ -46,7 +48,7 @@ class KnnGraph:
         size, near, distance = sites.size, sites.near, sites.distance
         dimension = min(_dimension(distance), sites.points.shape[1], size)
         # Tables often measure as flat as shapes do, so the number of axes has a say.
-        seeming = dimension * (sites.leading.shape[1] / dimension) ** parameters.axes_say
+        seeming = dimension * (sites.leading.shape[1] / dimension) ** parameters.axes
         breadth = float(np.clip(seeming - parameters.many + 0.5, 0, 1))
         radius = distance[:, :size].mean(axis=1) * (1 + 1 / dimension)
         radius = _narrowed(radius, sites, size ** ((1 - breadth) / dimension))
@@ -64,7 +66,9 @@ class KnnGraph:
         stretch = np.exp(np.minimum(max(dimension, 2) * (np.log(distance) - scale), _LONGEST))
         links = _links(near, np.exp(-parameters.fall * stretch))
         within = stretch[:, : round(parameters.reach * size) or 1] < 1
-        measures = dimension, breadth, radius, np.exp(mass), density
+        nearest = dimension * np.log(distance[:, 0] / distance[:, size - 1])
+        roughness = min(float(nearest.std()) / _AT_RANDOM, 1)
+        measures = dimension, breadth, roughness, radius, np.exp(mass), density
         return cls(sites, parameters, seed, *measures, links, within)
 
     def __len__(self) -> int:

@@ -65,24 +65,32 @@ class Tree:
     @cached_property
     def evidence(self) -> np.ndarray:
         """(q - 1,) above 0 for separate clusters."""
-        graph, merges = self.graph, self.merges
-        p, breadth = graph.parameters, graph.breadth
-        expected = merges.length ** (breadth * (1 - p.length) - 1)
-        expected *= merges.weight.sum(axis=1) ** (p.share * breadth)
-        expected *= (graph.sites.points.shape[1] / AXES) ** (p.wide * breadth)
+        graph, merges, parameters = self.graph, self.merges, self.graph.parameters
         scarcity = (1 / merges.rows).sum(axis=1)
-        evidence = np.minimum(merges.valley, -np.log(p.leak)) * (1 + breadth * (p.valley - 1))
-        evidence -= np.log(merges.escape / expected + p.leak * scarcity)
-        evidence -= p.threshold + p.chance * (1 - breadth) * np.sqrt(scarcity)
+        # To find no flow among few rows proves little.
+        blocked = -np.log(merges.escape / self._unbroken_escape() + parameters.leak * scarcity)
+        valley = np.minimum(merges.valley, -np.log(parameters.leak))
+        luck = parameters.chance * np.sqrt(scarcity) - parameters.extremes * np.log(scarcity)
+        evidence = blocked + valley - luck * graph.roughness ** (1 - graph.breadth)
         evidence -= FORBIDDEN * (merges.rows.min(axis=1) < SPECK)
         if len(evidence):  # Beside clear clusters, a faint border is a detail.
-            clarity = np.average(
-                evidence.clip(-_CLEAR / 2, _CLEAR), weights=self.pairs**1.5 + 1e-300
-            )
-            evidence -= p.contrast * breadth * max(clarity, 0)
+            weights = self.pairs**1.5 + 1e-300
+            clarity = np.average(evidence.clip(-_CLEAR / 2, _CLEAR), weights=weights)
+            evidence -= parameters.contrast * max(clarity, 0)
         doubtful = (evidence < 0) & (self.pairs > _SIZEABLE)
-        _raise(self.children, dips(graph, self.leaf, self.children, doubtful) - p.dip, evidence)
+        dip = dips(graph, self.leaf, self.children, doubtful) - parameters.dip
+        _raise(self.children, dip, evidence)
         return evidence - merges.vote
+
+    def _unbroken_escape(self) -> np.ndarray:
+        """(q - 1,) the escape that is expected if the two sides are one mass.
+
+        In few dimensions that follows from diffusion. In many it is a fitted power law.
+        """
+        merges, p, breadth = self.merges, self.graph.parameters, self.graph.breadth
+        many = merges.length**-p.length * merges.weight.sum(axis=1) ** p.share
+        many *= (self.graph.sites.points.shape[1] / AXES) ** p.wide
+        return many**breadth / merges.length ** (1 - breadth)
 
     def last(self, k: int) -> np.ndarray:
         """(q - 1,) mask of the merges that are undone to leave k clusters."""

@@ -14,13 +14,13 @@ from .propagation import settle
 from .regions import renumbered
 
 _ROUNDS = 15
-_MOST_WORK = 2**20  # sites times clusters, beyond which no rival is fitted
+_MOST_WORK = 2**18  # sites times clusters, beyond which no rival is fitted
 
 
 def mixture_labels(graph: KnnGraph, k: int) -> np.ndarray:
     """(m,) at most k labels by classification EM from K-means. O(m k) a round."""
     sites = graph.sites
-    labels = renumbered(kmeans.search(sites.points, graph.linked, k, graph.seed, 1).labels)
+    labels = renumbered(kmeans.search(sites.points, graph.linked, k, graph.seed, 0).labels)
     for _ in range(_ROUNDS):
         every = np.broadcast_to(np.arange(labels.max() + 1), (len(graph), labels.max() + 1))
         likely = Gaussians.of(graph, labels).log_density(sites.leading, every)
@@ -43,9 +43,11 @@ def better_mixture(plain: Partitioner, labels: np.ndarray, k: int) -> np.ndarray
 
 
 def _misfit(graph: KnnGraph, labels: np.ndarray) -> float:
-    """The log of the normalised cut, less the log-likelihood for each axis, once borders settle."""
+    """The log of the flow that is cut once borders settle, less the log-likelihood for each axis."""
     labels, points = settle(graph, labels, graph.peaks(labels)).labels, graph.sites.leading
     likely = Gaussians.of(graph, labels).log_density(points, labels[:, None])[:, 0]
     likely += np.log(np.bincount(labels, graph.linked))[labels]
-    cut = outflow(graph, labels).mean() + graph.parameters.leak**1.5
-    return float(np.log(cut) - np.average(likely, weights=graph.linked) / points.shape[1])
+    # The mean over the clusters keeps a few small ones from coming cheap.
+    leaving = outflow(graph, labels) + graph.parameters.leak
+    cut = np.log(leaving.mean() * np.average(leaving[labels], weights=graph.volume)) / 2
+    return float(cut - np.average(likely, weights=graph.linked) / points.shape[1])

@@ -4,12 +4,13 @@ import numpy as np
 
 from .knn_graph import KnnGraph
 
-_BINS = 8  # to one unit of depth
+_BINS = 4  # in a band of depth
+_ERRORS = 2  # standard errors by which a count may be off
 
 
 def depths(graph: KnnGraph, labels: np.ndarray) -> np.ndarray:
     """(m,) how far each site's log density lies below the upper quartile of its cluster's."""
-    density, mass = _own_density(graph), graph.mass
+    density, mass = graph.density, graph.mass
     order, total = np.lexsort((density, labels)), np.bincount(labels, mass)
     quartile = np.searchsorted(np.cumsum(mass[order]), np.cumsum(total) - total / 4)
     return density[order[quartile.clip(max=len(order) - 1)]][labels] - density
@@ -27,37 +28,32 @@ def is_noise(graph: KnnGraph, depth: np.ndarray, constrained: np.ndarray) -> np.
     return noise
 
 
-def _own_density(graph: KnnGraph) -> np.ndarray:
-    """(m,) the log density, lowered where a cell's own rows are sparser than its neighbourhood.
-
-    That keeps the background beside a cluster from sharing the cluster's density.
-    """
-    sites, density = graph.sites, graph.density.copy()
-    sure = (sites.count >= sites.size) & (sites.spread > 0) & (graph.breadth < 0.5)
-    if sure.any():
-        own = np.log(sites.weight[sure]) - graph.dimension * np.log(sites.spread[sure]) / 2
-        own += graph.parameters.slack - np.median(own - density[sure])
-        density[sure] = np.minimum(density[sure], own)
-    return density
-
-
 def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:
     """The depth below which there is as much mass as the clusters' own tails do not explain.
 
-    A tail thins out with depth at a least rate, and background is the excess over that. The excess
+    From one band of depth to the next, a tail shrinks by a constant factor or faster. So two bands
+    bound all the rest of it (Aitken's extrapolation), and any more mass is background. That amount
     changes little when the data changes little, so there is no point at which the noise flips.
     """
-    parameters, mass = graph.parameters, graph.mass / graph.mass.mean()
-    bins = np.clip(depth * _BINS, 0, parameters.far * _BINS).astype(np.int64)
-    counted = np.bincount(bins, mass * (depth > 0), _BINS)
-    window = np.full(_BINS // 2 + 1, 1 / (_BINS // 2 + 1))
-    seen = np.convolve(counted, window, "same")
-    squares = np.convolve(np.bincount(bins, mass**2 * (depth > 0), _BINS), window, "same")
-    error = np.sqrt(np.maximum.accumulate(squares[::-1])[::-1]) * parameters.doubt
-    fall = np.exp(-parameters.tail * np.arange(len(seen)) / _BINS)
-    # No tail starts before most of the mass is passed.
-    starts = np.cumsum(counted[::-1])[::-1] < parameters.start * len(mass)
-    tail = np.minimum.accumulate(np.where(starts, (seen + error) / fall, np.inf)) * fall
-    excess = parameters.background * np.maximum(seen - tail, 0).sum()
+    parameters, share = graph.parameters, graph.sites.weight / graph.sites.weight.sum()
+    # The points of a lattice lie in shells of one depth each. The ways between them do not.
+    near = graph.sites.near[:, : graph.within.shape[1]]
+    along = np.linspace(0, 1, near.shape[1], endpoint=False)
+    blurred = depth[:, None] + along * (depth[near] - depth[:, None])
+    bins = np.clip(blurred / parameters.band * _BINS, 0, parameters.far / parameters.band * _BINS)
+    below, squares = (_below(bins.astype(np.int64), share**power) for power in (1, 2))
+    first, second, rest = (below[n * _BINS :][: len(below) - 3 * _BINS] for n in (1, 2, 3))
+    doubt = parameters.doubt * np.sqrt(squares[2 * _BINS : -_BINS])
+    upper, lower = first - second, second - rest + doubt
+    tail = lower**2 / np.maximum(upper - lower, 1e-12)
+    excess = parameters.background * (rest - doubt - tail).max(initial=0)
     order = np.argsort(-depth)
-    return depth[order[np.searchsorted(np.cumsum(mass[order]), excess).clip(max=len(order) - 1)]]
+    return float(
+        depth[order[min(np.searchsorted(np.cumsum(share[order]), excess), len(order) - 1)]]
+    )
+
+
+def _below(bins: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """For each bin, how much lies in it or deeper. A site's (m,) amount is spread over (m, j) bins."""
+    each = np.repeat(amount / bins.shape[1], bins.shape[1])
+    return np.cumsum(np.bincount(bins.ravel(), each, 4 * _BINS)[::-1])[::-1]

@@ -12,6 +12,7 @@ from .knn_graph import KnnGraph
 
 _KEPT = 3  # labels that a site keeps track of
 _ROUNDS = 6
+_STEPS = 4  # of the walk in each round
 _PURE = 0.999  # A site with this share of one label lies on no border.
 
 
@@ -32,36 +33,39 @@ class Shares(NamedTuple):
 
 
 def settle(graph: KnnGraph, labels: np.ndarray, fixed: np.ndarray) -> Shares:
-    """Move the borders of (m,) labels to where little flow crosses and the clusters' Gaussians
-    meet. Flow decides where there is a gap, and the Gaussians where clusters overlap. O(e).
+    """Move the borders of (m,) labels to where little flow crosses. O(e).
 
-    The sites in `fixed` keep their labels.
+    In many dimensions clusters overlap, so one Gaussian for each has a say too. The sites in
+    `fixed` keep their labels.
     """
-    parameters, free = graph.parameters, np.ones(len(graph), bool)
+    free = np.ones(len(graph), bool)
     free[fixed] = False
     for _ in range(_ROUNDS):
-        cluster, share = np.repeat(labels[:, None], _KEPT, axis=1), np.zeros((len(graph), _KEPT))
-        share[:, 0] = 1
-        for _ in range(parameters.steps):
-            before, cluster, share = (cluster, share), cluster.copy(), share.copy()
-            step = partial(
-                _step, *graph.links[:2], graph.flow, graph.volume, free, *before, cluster, share
-            )
-            in_threads(step, len(graph), 200 * graph.sites.near.shape[1])
+        cluster, share = _walk(graph, labels, free)
         border = np.flatnonzero(share[:, 1] > 1 - _PURE)
-        if not len(border):
-            break
-        rivals, odds = cluster[border], share[border]
-        likely = Gaussians.of(graph, labels).log_density(graph.sites.leading[border], rivals)
-        score = parameters.gaussian * graph.breadth * likely
-        score[odds <= 1 - _PURE] = -np.inf
-        odds *= np.exp(score - score.max(axis=1, keepdims=True))
-        order = np.argsort(-odds, axis=1, kind="stable")
-        cluster[border], share[border] = (np.take_along_axis(a, order, 1) for a in (rivals, odds))
+        if len(border) and graph.breadth:
+            rivals, odds = cluster[border], share[border]
+            score = Gaussians.of(graph, labels).log_density(graph.sites.leading[border], rivals)
+            score *= graph.parameters.gaussian * graph.breadth
+            score[odds <= 1 - _PURE] = -np.inf
+            odds *= np.exp(score - score.max(axis=1, keepdims=True))
+            order = np.argsort(-odds, axis=1, kind="stable")
+            cluster[border] = np.take_along_axis(rivals, order, 1)
+            share[border] = np.take_along_axis(odds, order, 1)
         moved, labels = np.count_nonzero(labels != cluster[:, 0]), cluster[:, 0]
         if moved <= len(border) / 100:
             break
     return Shares(cluster, share / share.sum(axis=1, keepdims=True))
+
+
+def _walk(graph: KnnGraph, labels: np.ndarray, free: np.ndarray) -> Shares:
+    shares = Shares(np.repeat(labels[:, None], _KEPT, axis=1), np.zeros((len(graph), _KEPT)))
+    shares.share[:, 0] = 1
+    for _ in range(_STEPS):
+        before, shares = shares, Shares(shares.cluster.copy(), shares.share.copy())
+        step = partial(_step, *graph.links[:2], graph.flow, graph.volume, free, *before, *shares)
+        in_threads(step, len(graph), 200 * graph.sites.near.shape[1])
+    return shares
 
 
 @kernel
