@@ -30,7 +30,7 @@ FORBIDDEN = 1e4  # a cost, or a vote, that outweighs all measurements
 
 
 class Merges(NamedTuple):
-    """What was measured at each merge. Nodes 0 to q - 1 are the regions, and merge t makes q + t."""
+    """The measures of each merge. Nodes 0 to q - 1 are the regions, and merge t makes q + t."""
 
     children: np.ndarray  # (q - 1, 2)
     weight: np.ndarray  # (q - 1, 2) each child's share of all weight
@@ -131,9 +131,8 @@ def _cost(
     measured[4], measured[5], measured[6], measured[7] = escape, length, valley, border[VOTE]
     size = (one[WEIGHT] + two[WEIGHT]) * _joint(one[WEIGHT], two[WEIGHT]) ** by_small * apart
     cost = balance * np.log(size + 1e-320) - np.log(escape * length**by_length + leak / sites)
-    cost -= border[VOTE]
     barred = one[KEPT] * two[KEPT] > 0 or one[HOME] != two[HOME]
-    return cost + FORBIDDEN * (10 * barred - (fewest < least))
+    return cost - border[VOTE] + FORBIDDEN * (10 * barred - (fewest < least))
 
 
 @kernel

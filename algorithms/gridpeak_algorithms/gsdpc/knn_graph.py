@@ -40,6 +40,7 @@ class KnnGraph:
     radius: np.ndarray  # (m,) of each neighbourhood
     mass: np.ndarray  # (m,) the weight of a typical site nearby, about 1
     density: np.ndarray  # (m,) its log
+    pile: np.ndarray  # (m,) above 1 for a site that far outweighs those around it
     links: Links
     within: np.ndarray  # (m, reach) whether each of the nearest sites lies within the radius
 
@@ -68,7 +69,7 @@ class KnnGraph:
         within = stretch[:, : round(parameters.reach * size) or 1] < 1
         nearest = dimension * np.log(distance[:, 0] / distance[:, size - 1])
         roughness = min(float(nearest.std()) / _AT_RANDOM, 1)
-        measures = dimension, breadth, roughness, radius, np.exp(mass), density
+        measures = dimension, breadth, roughness, radius, np.exp(mass), density, np.exp(pile)
         return cls(sites, parameters, seed, *measures, links, within)
 
     def __len__(self) -> int:
@@ -103,8 +104,8 @@ class KnnGraph:
 
     @cached_property
     def volume(self) -> np.ndarray:
-        """(m,) all the flow at a site, with that from it to itself."""
-        return self.linked + self.hold
+        """(m,) all the flow at a site, with that from it to itself, which is large at a pile."""
+        return self.linked + self.hold * self.pile
 
     @cached_property
     def rank(self) -> np.ndarray:

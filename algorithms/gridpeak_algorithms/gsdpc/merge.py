@@ -121,7 +121,7 @@ class Tree:
         return 1 / max(1 - self.pairs[parted].sum(), 1e-12)
 
     def contests(self, rank: np.ndarray) -> np.ndarray:
-        """(q - 1, 2) the region of the lowest (q,) rank on each side of a merge, the lower first."""
+        """(q - 1, 2) the region of lowest (q,) rank on each side of a merge, the lower first."""
         best, ranks, pairs = list(range(len(rank))), rank.tolist(), []
         for a, b in self.children.tolist():
             pairs.append(sorted([best[a], best[b]], key=ranks.__getitem__))

@@ -43,7 +43,7 @@ def better_mixture(plain: Partitioner, labels: np.ndarray, k: int) -> np.ndarray
 
 
 def _misfit(graph: KnnGraph, labels: np.ndarray) -> float:
-    """The log of the flow that is cut once borders settle, less the log-likelihood for each axis."""
+    """The log of the flow that is cut once borders settle, less the log-likelihood an axis."""
     labels, points = settle(graph, labels, graph.peaks(labels)).labels, graph.sites.leading
     likely = Gaussians.of(graph, labels).log_density(points, labels[:, None])[:, 0]
     likely += np.log(np.bincount(labels, graph.linked))[labels]

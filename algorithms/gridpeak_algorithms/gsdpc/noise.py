@@ -10,7 +10,7 @@ _ERRORS = 2  # standard errors by which a count may be off
 
 def depths(graph: KnnGraph, labels: np.ndarray) -> np.ndarray:
     """(m,) how far each site's log density lies below the upper quartile of its cluster's."""
-    density, mass = graph.density, graph.mass
+    density, mass = graph.density, graph.hold
     order, total = np.lexsort((density, labels)), np.bincount(labels, mass)
     quartile = np.searchsorted(np.cumsum(mass[order]), np.cumsum(total) - total / 4)
     return density[order[quartile.clip(max=len(order) - 1)]][labels] - density
@@ -54,6 +54,6 @@ def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:
 
 
 def _below(bins: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """For each bin, how much lies in it or deeper. A site's (m,) amount is spread over (m, j) bins."""
+    """How much lies in each bin or deeper, if (m,) amounts are spread over (m, j) bins."""
     each = np.repeat(amount / bins.shape[1], bins.shape[1])
     return np.cumsum(np.bincount(bins.ravel(), each, 4 * _BINS)[::-1])[::-1]

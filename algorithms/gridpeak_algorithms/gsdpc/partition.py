@@ -53,7 +53,7 @@ class Partitioner:
         return prominence
 
     def into(self, k: int, start: np.ndarray, votes: Votes | None = None) -> np.ndarray:
-        """The regions `start`, merged to at most k. Specks merge first, however far out they lie."""
+        """The regions `start`, merged to at most k. Specks merge first, however far out."""
         speck = self.graph.parameters.speck * self.graph.sites.count.sum() / k
         tree = Tree.of(self.graph, start, max(self.least, speck), self.keep, votes)
         return tree.cut(tree.last(k))

@@ -18,7 +18,7 @@ _BRIDGES = 4
 
 
 class Regions(NamedTuple):
-    """Means, spreads and steps are weighted by the flow on links, so that an outlier has no say in them."""
+    """Means, spreads and steps are weighted by the flow on links, so outliers have no say."""
 
     mean: np.ndarray  # (q, d)
     sums: np.ndarray  # (q, 10)
@@ -46,8 +46,10 @@ def basins(graph: KnnGraph, apart: np.ndarray = NONE, at_least: int = 0) -> np.n
     uphill, free = graph.uphill.copy(), np.ones(len(graph), bool)
     uphill[apart], free[apart] = apart, False
     peak = roots(uphill)
+    # A pile stays where it is, and so does a site that next to no flow reaches.
+    stay = graph.hold * (graph.pile - 1 + graph.parameters.leak)
     for _ in range(2):
-        _smooth(*graph.links[:2], graph.flow, graph.hold, free, peak)
+        _smooth(*graph.links[:2], graph.flow, stay, free, peak)
     labels = renumbered(peak)
     return labels if labels.max() + 1 >= at_least else np.arange(len(graph))
 
@@ -97,7 +99,7 @@ def _smooth(
     start: np.ndarray,
     target: np.ndarray,
     flow: np.ndarray,
-    mass: np.ndarray,
+    stay: np.ndarray,
     free: np.ndarray,
     labels: np.ndarray,
 ) -> None:
@@ -106,7 +108,7 @@ def _smooth(
         if not free[i]:
             continue
         others, best = target[start[i] : start[i + 1]], labels[i]
-        total[best] = 0.01 * mass[i]  # A site that next to no flow reaches stays where it is.
+        total[best] = stay[i]
         for e in range(len(others)):
             label = labels[np.uint32(others[e])]
             total[label] += flow[start[i] + e]
