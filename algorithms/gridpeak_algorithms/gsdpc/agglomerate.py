@@ -131,6 +131,8 @@ def _cost(
     measured[4], measured[5], measured[6], measured[7] = escape, length, valley, border[VOTE]
     size = (one[WEIGHT] + two[WEIGHT]) * _joint(one[WEIGHT], two[WEIGHT]) ** by_small * apart
     cost = balance * np.log(size + 1e-320) - np.log(escape * length**by_length + leak / sites)
+    # A region that is far sparser than its neighbour, and is no peak, is that one's background.
+    cost -= max(abs(one[TOP] - two[TOP]) - valley + np.log(leak), 0)
     barred = one[KEPT] * two[KEPT] > 0 or one[HOME] != two[HOME]
     return cost - border[VOTE] + FORBIDDEN * (10 * barred - (fewest < least))
 
