@@ -54,6 +54,15 @@ def gaussians(n, rng, *, k, d, span, seed, dtype=np.float64):
     return centres[truth] + sigma[truth] * rng.standard_normal((n, d), dtype), truth
 
 
+def purchases(n, rng, idle=0):
+    """Counts of four goods for three kinds of customer. A share is `idle`: a fourth kind."""
+    truth = rng.integers(3, size=n)
+    rates = np.column_stack([np.where(np.eye(3), 12, 0.1), np.full(3, 0.3)])[truth]
+    counts = rng.poisson(rates * rng.gamma(8, 1 / 8, (n, 1))).astype(float)
+    buys = rng.random(n) >= idle
+    return counts * buys[:, None], np.where(buys, truth, 3)
+
+
 def draw(name, n, seed=0, part=0):
     """`n` rows of a workload and their planted labels; -1 is noise."""
     rng = np.random.default_rng([seed, part, 1])

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 from hypothesis import settings, strategies as st
 
+from gridpeak.methods import METHODS
+from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.grid.bottom_k import Sampler, hash_rows
 from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.grid.grid import CellAccumulator, Grid
@@ -37,6 +39,15 @@ def row_labels(atlas, clustering, points):
     if clustering.rule is not None:
         return clustering.rule.labels(points)
     return clustering.labels[atlas.locate(points)[0]]
+
+
+def default_labels(points, weights=None, **options):
+    atlas = atlas_of(points, weights)
+    return row_labels(atlas, METHODS["gsdpc"].fit(atlas.cells, **options), points)
+
+
+def n_found(labels):
+    return len(set(labels) - {NOISE})
 
 
 def planted_inertia(points, truth):

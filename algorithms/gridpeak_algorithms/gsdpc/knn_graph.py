@@ -36,7 +36,7 @@ class KnnGraph:
     seed: int
     dimension: float  # the data's own
     breadth: float  # from 0 for few dimensions to 1 for many
-    roughness: float  # 1 if the sites lie at random, and less if they are as even as a lattice
+    roughness: float  # 1 if the rows lie at random, and less if they are as even as a lattice
     radius: np.ndarray  # (m,) of each neighbourhood
     mass: np.ndarray  # (m,) the weight of a typical site nearby, about 1
     density: np.ndarray  # (m,) its log
@@ -67,8 +67,7 @@ class KnnGraph:
         stretch = np.exp(np.minimum(max(dimension, 2) * (np.log(distance) - scale), _LONGEST))
         links = _links(near, np.exp(-parameters.fall * stretch))
         within = stretch[:, : round(parameters.reach * size) or 1] < 1
-        nearest = dimension * np.log(distance[:, 0] / distance[:, size - 1])
-        roughness = min(float(nearest.std()) / _AT_RANDOM, 1)
+        roughness = _roughness(sites, dimension)
         measures = dimension, breadth, roughness, radius, np.exp(mass), density, np.exp(pile)
         return cls(sites, parameters, seed, *measures, links, within)
 
@@ -147,6 +146,14 @@ def _dimension(distance: np.ndarray) -> float:
     length = np.log(distance[:: len(distance) // 4096 + 1])
     growth = (length.max(axis=1, keepdims=True) - length).sum(axis=1) / max(length.shape[1] - 1, 1)
     return float(1 / np.clip(np.median(growth), 1e-9, 1))
+
+
+def _roughness(sites: Sites, dimension: float) -> float:
+    """Cells of many rows lie evenly whatever the rows do, so those are taken to be random."""
+    if np.median(sites.spread) > 0:
+        return 1.0
+    nearest = dimension * np.log(sites.distance[:, 0] / sites.distance[:, sites.size - 1])
+    return min(float(nearest.std()) / _AT_RANDOM, 1)
 
 
 def _narrowed(radius: np.ndarray, sites: Sites, cells_across: float) -> np.ndarray:

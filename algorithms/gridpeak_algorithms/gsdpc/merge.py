@@ -71,7 +71,7 @@ class Tree:
         blocked = -np.log(merges.escape / self._unbroken_escape() + parameters.leak * scarcity)
         valley = np.minimum(merges.valley, -np.log(parameters.leak))
         luck = parameters.chance * np.sqrt(scarcity) - parameters.extremes * np.log(scarcity)
-        evidence = blocked + valley - luck * graph.roughness ** (1 - graph.breadth)
+        evidence = blocked + valley - luck * graph.roughness
         evidence -= FORBIDDEN * (merges.rows.min(axis=1) < SPECK)
         if len(evidence):  # Beside clear clusters, a faint border is a detail.
             weights = self.pairs**1.5 + 1e-300

@@ -14,13 +14,15 @@ from .propagation import settle
 from .regions import renumbered
 
 _ROUNDS = 15
+_PATIENCE = 16  # of K-means, times k: among few centres, a misplaced one costs most
 _MOST_WORK = 2**18  # sites times clusters, beyond which no rival is fitted
 
 
 def mixture_labels(graph: KnnGraph, k: int) -> np.ndarray:
     """(m,) at most k labels by classification EM from K-means. O(m k) a round."""
     sites = graph.sites
-    labels = renumbered(kmeans.search(sites.points, graph.linked, k, graph.seed, 0).labels)
+    start = kmeans.search(sites.points, graph.linked, k, graph.seed, _PATIENCE // k)
+    labels = renumbered(start.labels)
     for _ in range(_ROUNDS):
         every = np.broadcast_to(np.arange(labels.max() + 1), (len(graph), labels.max() + 1))
         likely = Gaussians.of(graph, labels).log_density(sites.leading, every)

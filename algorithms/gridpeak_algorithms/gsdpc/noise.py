@@ -10,7 +10,7 @@ _ERRORS = 2  # standard errors by which a count may be off
 
 def depths(graph: KnnGraph, labels: np.ndarray) -> np.ndarray:
     """(m,) how far each site's log density lies below the upper quartile of its cluster's."""
-    density, mass = graph.density, graph.hold
+    density, mass = graph.density, graph.mass
     order, total = np.lexsort((density, labels)), np.bincount(labels, mass)
     quartile = np.searchsorted(np.cumsum(mass[order]), np.cumsum(total) - total / 4)
     return density[order[quartile.clip(max=len(order) - 1)]][labels] - density
@@ -36,12 +36,14 @@ def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:
     changes little when the data changes little, so there is no point at which the noise flips.
     """
     parameters, share = graph.parameters, graph.sites.weight / graph.sites.weight.sum()
-    # The points of a lattice lie in shells of one depth each. The ways between them do not.
+    # The points of a lattice lie in shells of one depth each. Wider bands even those out, and so
+    # does counting on the ways between the points.
+    band = parameters.band * (2 if graph.sites.rounded else 1)
     near = graph.sites.near[:, : graph.within.shape[1]]
     along = np.linspace(0, 1, near.shape[1], endpoint=False)
     blurred = depth[:, None] + along * (depth[near] - depth[:, None])
-    bins = np.clip(blurred / parameters.band * _BINS, 0, parameters.far / parameters.band * _BINS)
-    below, squares = (_below(bins.astype(np.int64), share**power) for power in (1, 2))
+    bins = (np.clip(blurred, 0, parameters.far) * _BINS / band).astype(np.int64)
+    below, squares = (_below(bins, share**power) for power in (1, 2))
     first, second, rest = (below[n * _BINS :][: len(below) - 3 * _BINS] for n in (1, 2, 3))
     doubt = parameters.doubt * np.sqrt(squares[2 * _BINS : -_BINS])
     upper, lower = first - second, second - rest + doubt

@@ -32,6 +32,7 @@ class Sites:
     near: np.ndarray  # (m, j) nearest first
     distance: np.ndarray  # (m, j)
     size: int  # how many of the neighbours make a neighbourhood
+    rounded: bool = False  # whether the points were spread over the steps of a lattice
 
     @classmethod
     def of(cls, cells: Cells, size: int | None, seed: int, parameters: Parameters) -> Self:
@@ -40,6 +41,7 @@ class Sites:
         while True:
             m = len(cells)
             usual = min(parameters.size, round(m**parameters.size_growth))
+            usual *= 2 if cells.mean.shape[1] == 1 else 1  # On a line, any chance gap cuts across.
             j = min(max(size or usual, 2), m - 1)
             sites = cls._searched(of_cell, cells, cells.mean, cells.variance, j, parameters)
             tiny = _SAME * _spacing(sites.points)
@@ -53,7 +55,7 @@ class Sites:
             return replace(sites, spread=sites.spread * (sites.spread > tiny**2))
         points = cells.mean - below + step * rng.random(step.shape)
         variance = np.maximum(cells.variance, step.max(axis=0) ** 2 / 12)
-        return cls._searched(of_cell, cells, points, variance, j, parameters)
+        return replace(cls._searched(of_cell, cells, points, variance, j, parameters), rounded=True)
 
     @classmethod
     def _searched(

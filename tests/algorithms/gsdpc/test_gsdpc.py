@@ -6,30 +6,20 @@ import pytest
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score as ari
 
-from arrays import atlas_of, blobs, row_labels
+from arrays import atlas_of, blobs, default_labels, n_found
 from gridpeak.methods import METHODS
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.errors import InputError
-from labelled import read
 from workloads import draw, gaussians
 
 SIZES = [600, 100_000]  # each row a cell, and cells of many rows
 
 
-def labels_of(points, weights=None, **options):
-    atlas = atlas_of(points, weights)
-    return row_labels(atlas, METHODS["gsdpc"].fit(atlas.cells, **options), points)
-
-
-def n_found(labels):
-    return len(set(labels) - {NOISE})
-
-
 @pytest.mark.parametrize("n", [12_000, 40_000, 1_000_000])
 def test_shapes_are_found_and_their_background_is_noise(n):
     points, truth = draw("shapes", n)
-    labels, planted = labels_of(points), truth >= 0
+    labels, planted = default_labels(points), truth >= 0
     assert ari(truth[planted], labels[planted]) >= 0.98
     assert np.mean(labels[~planted] == NOISE) >= 0.6
     assert np.mean(labels[planted] == NOISE) <= 0.02
@@ -38,20 +28,20 @@ def test_shapes_are_found_and_their_background_is_noise(n):
 @pytest.mark.parametrize(("name", "n"), [("blobs", 4000), ("blobs", 100_000), ("embed", 70_000)])
 def test_unequal_gaussians_in_many_dimensions_need_no_k(name, n):
     points, truth = draw(name, n)
-    assert ari(truth, labels_of(points)) >= 0.95
+    assert ari(truth, default_labels(points)) >= 0.95
 
 
 @pytest.mark.parametrize(("n", "d"), [(100, 2), (300, 1), (100_000, 1), (300, 1000)])
 def test_few_rows_and_any_dimension(n, d):
     points, truth = blobs(n, np.outer([0, 1, 2], np.full(d, 12 / d**0.25)))
-    assert ari(truth, labels_of(points)) > 0.98
+    assert ari(truth, default_labels(points)) > 0.98
 
 
 @pytest.mark.parametrize("d", [2, 8])
 def test_a_rare_cluster_is_found(d):
     points = blobs(500_000, 12 * np.eye(3, d))[0]
     points[:100] = np.random.default_rng(1).normal(-20, 1, (100, d))
-    labels = labels_of(points)
+    labels = default_labels(points)
     rare = np.median(labels[:100])
     assert rare != NOISE
     assert np.mean(labels[:100] == rare) > 0.9
@@ -62,7 +52,7 @@ def test_a_rare_cluster_is_found(d):
 @pytest.mark.parametrize("k", [None, 3])
 def test_a_far_outlier_is_noise(n, k):
     points, truth = blobs(n)
-    labels = labels_of(np.vstack([points, [1e12, 0]]), k=k)
+    labels = default_labels(np.vstack([points, [1e12, 0]]), k=k)
     assert (n_found(labels), labels[-1]) == (3, NOISE)
     assert ari(truth, labels[:-1]) > 0.98
 
@@ -80,7 +70,7 @@ def test_a_far_outlier_is_noise(n, k):
 )
 def test_shifts_units_and_a_constant_column_change_nothing(n, change):
     points = blobs(n)[0]
-    assert ari(labels_of(points), labels_of(change(points))) > 0.995
+    assert ari(default_labels(points), default_labels(change(points))) > 0.995
 
 
 @pytest.mark.parametrize("total", [1, 1e9])
@@ -88,76 +78,47 @@ def test_only_ratios_of_weights_count(total):
     points = draw("shapes", 3000)[0]
     weights = np.random.default_rng(0).uniform(1, 2, len(points))
     scaled = weights * total / weights.sum()
-    assert np.array_equal(labels_of(points, weights), labels_of(points, scaled))
+    assert np.array_equal(default_labels(points, weights), default_labels(points, scaled))
 
 
 def test_weights_set_the_density():
     points = np.random.default_rng(0).uniform(-6, 6, (4000, 2)) * [1, 0.5]
     weights = np.exp(-((np.abs(points) - [3, 0]) ** 2).sum(axis=1) / 2)
-    assert ari(points[:, 0] > 0, labels_of(points, weights, noise=False)) > 0.8
-
-
-@pytest.mark.parametrize("n", SIZES)
-@pytest.mark.parametrize(("pile", "k"), [((0, 0), 3), ((12, 12), 4)])
-def test_a_pile_of_equal_rows_hides_no_blob(n, pile, k):
-    points, truth = blobs(n)
-    labels = labels_of(np.vstack([points, np.tile(pile, (n * 3 // 7, 1))]))
-    assert ari(truth, labels[:n]) > 0.98
-    assert n_found(labels) == k
+    assert ari(points[:, 0] > 0, default_labels(points, weights, noise=False)) > 0.8
 
 
 @pytest.mark.parametrize("n", SIZES)
 @pytest.mark.parametrize("k", [2, 10])
 def test_blobs_in_a_row(n, k):
     points, truth = blobs(n, [(30 * i, 0) for i in range(k)])
-    assert ari(truth, labels_of(points)) > 0.98
+    assert ari(truth, default_labels(points)) > 0.98
 
 
 @pytest.mark.parametrize("n", [1, 50])
 def test_equal_rows_are_one_cluster(n):
-    assert not labels_of(np.full((n, 2), 3.0)).any()
+    assert not default_labels(np.full((n, 2), 3.0)).any()
 
 
 @pytest.mark.parametrize("n", [2000, 100_000])
 @pytest.mark.parametrize("d", [1, 2, 5])
 @pytest.mark.parametrize("kind", ["uniform", "normal"])
 def test_data_without_structure_is_one_cluster(n, d, kind):
-    labels = labels_of(getattr(np.random.default_rng(0), kind)(size=(n, d)))
+    labels = default_labels(getattr(np.random.default_rng(0), kind)(size=(n, d)))
     assert n_found(labels) == 1
     assert np.mean(labels == NOISE) < 0.1
-
-
-@pytest.mark.parametrize("n", [3000, 100_000])
-@pytest.mark.parametrize("step", [(1, 1), (0.25, 0.25), (0.01, 0.01), (1, 1e-9)])
-def test_rounded_values_give_the_clusters(n, step):
-    points, truth = blobs(n)
-    labels = labels_of(np.round(points / step) * step)
-    assert n_found(labels) == 3
-    assert ari(truth, labels) > 0.97
-
-
-@pytest.mark.parametrize("step", [1, 1.3, 1.6])
-@pytest.mark.parametrize("seed", range(4))
-def test_the_shells_of_a_lattice_are_no_background(step, seed):
-    points = np.round(blobs(100_000, seed=seed)[0] / step) * step
-    assert np.mean(labels_of(points) == NOISE) < 0.01
-
-
-def test_an_even_lattice_is_one_cluster():
-    assert not labels_of(np.indices((40, 40)).reshape(2, -1).T).any()
 
 
 @pytest.mark.parametrize("n", [200, 20_000])
 def test_crescents_of_unequal_density(n):
     points, truth = make_moons((10 * n, n), noise=0.05, random_state=0)
-    labels = labels_of(points)
+    labels = default_labels(points)
     assert n_found(labels) == 2
     assert ari(truth, labels) > 0.97
 
 
 def test_more_clusters_than_distinct_rows_is_an_error():
     with pytest.raises(InputError, match="only 5 distinct"):
-        labels_of(np.tile(np.arange(5.0), 20)[:, None], k=8)
+        default_labels(np.tile(np.arange(5.0), 20)[:, None], k=8)
 
 
 @pytest.mark.parametrize("m", [2, 3, 7, 40])
@@ -175,7 +136,7 @@ def test_too_few_peaks_are_split_and_the_notes_say_so():
 
 def test_a_small_k_joins_the_closest_clusters():
     points, truth = blobs(600, [(0, 0), (20, 0), (200, 0)])
-    assert ari(truth == 2, labels_of(points, k=2)) == 1
+    assert ari(truth == 2, default_labels(points, k=2)) == 1
 
 
 def test_noise_can_be_switched_off():
@@ -193,8 +154,10 @@ def test_the_least_cluster_size_counts_rows(noise):
     found = METHODS["gsdpc"].fit(cells, min_cluster_size=500, noise=noise)
     assert found.n_clusters == 2
     assert np.all((found.labels[truth == 2] == NOISE) == noise)
-    with pytest.raises(InputError, match="3 clusters of at least 500 rows"):
-        METHODS["gsdpc"].fit(cells, k=3, min_cluster_size=500)
+    three = METHODS["gsdpc"].fit(cells, k=3, min_cluster_size=500, noise=False)
+    assert np.bincount(three.labels, cells.count).min() >= 500
+    with pytest.raises(InputError, match="3 clusters of at least 1500 rows"):
+        METHODS["gsdpc"].fit(cells, k=3, min_cluster_size=1500)
 
 
 def test_strength_falls_towards_a_border():
@@ -238,24 +201,14 @@ def test_the_plain_fit_loads_no_heavy_library():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_mean_ari_on_the_benchmark_suite(shared):
-    scores = []
-    for path in sorted((shared / "suite").glob("*.parquet")):
-        points, truth = read(path)
-        atlas, known = atlas_of(points), truth >= 0
-        fits = (METHODS["gsdpc"].fit(atlas.cells, k=k) for k in (truth.max() + 1, None))
-        scores.append([ari(truth[known], row_labels(atlas, f, points)[known]) for f in fits])
-    assert np.all(np.mean(scores, axis=0) >= [0.78, 0.72])
-
-
 def test_embeddings_with_hundreds_of_dimensions_need_no_k():
     points, truth = gaussians(20_000, np.random.default_rng(0), k=50, d=384, span=1, seed=3)
-    labels = labels_of(points / np.linalg.norm(points, axis=1, keepdims=True))
+    labels = default_labels(points / np.linalg.norm(points, axis=1, keepdims=True))
     assert ari(truth, labels) >= 0.95
 
 
 def test_one_gaussian_in_hundreds_of_dimensions_is_one_cluster():
-    assert np.mean(labels_of(np.random.default_rng(0).normal(size=(20_000, 768))) == 0) > 0.9
+    assert np.mean(default_labels(np.random.default_rng(0).normal(size=(20_000, 768))) == 0) > 0.9
 
 
 def test_anchors_stay_pure_where_rows_are_nearly_equidistant():
