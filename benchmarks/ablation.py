@@ -21,7 +21,8 @@ from workloads import draw, purchases
 
 # A term is switched off where it can be. Any other number is divided and multiplied by this.
 FACTOR = 2
-TERMS = ["flatten", "axes", "climb", "balance", "small", "narrow", "speck", "length", "share", "wide", "chance", "extremes", "contrast", "gaussian", "doubt", "background"]
+TERMS = {"flatten", "axes", "climb", "balance", "small", "narrow", "speck", "length", "share"}
+TERMS |= {"wide", "chance", "extremes", "contrast", "gaussian", "doubt", "background"}
 SCORED_ROWS = 20_000
 
 

@@ -45,12 +45,14 @@ class Prepared:
         centres: Sequence[int] | None = None,
         level: int | None = None,
         constraints: Constraints | None = None,
+        previous: np.ndarray | None = None,
         seed: int = 0,
         parameters: Parameters = DEFAULTS,
     ) -> None:
         self.cells, self.neighbors, self.least = cells, neighbors, min_cluster_size or 0
         self.marks_noise, self.centres, self.level = noise, centres, level
         self.constraints, self.seed, self.parameters = constraints, seed, parameters
+        self.previous = previous  # for each cell, its label in an earlier run
 
     @cached_property
     def graph(self) -> KnnGraph:
@@ -59,8 +61,10 @@ class Prepared:
 
     @cached_property
     def plain(self) -> Partitioner:
-        keep = self.graph.sites.of_cell[_picked(self.centres, self.cells)]
-        return Partitioner(self.graph, self.least, keep)
+        sites = self.graph.sites
+        previous = None if self.previous is None else self.previous[sites.first].astype(np.int64)
+        keep = sites.of_cell[_picked(self.centres, self.cells)]
+        return Partitioner(self.graph, self.least, keep, previous)
 
     def cut(self, k: int | None) -> Clustering:
         """Cluster the cells around their prominent peaks, or k peaks, or the cells in `centres`.
@@ -104,7 +108,7 @@ class Prepared:
         def cut_again(other: KnnGraph) -> np.ndarray:
             if mixture is not None:
                 return mixture_labels(other, k)
-            return replace(plain, graph=other).cut(n)
+            return replace(plain, graph=other, previous=None).cut(n)
 
         site = graph.sites.of_cell
         strength = np.where(noise, 0, shares.lead * np.exp(-np.maximum(depth, 0) / 2))

@@ -33,8 +33,15 @@ def rounding_steps(cells: Cells, near: np.ndarray, radius: float) -> tuple[np.nd
 def _common(column: np.ndarray) -> np.ndarray:
     """The rising values that are not rare beside those around them, as unrounded ones are."""
     values, times = np.unique(column, return_counts=True)
+    values, times = values[times > 1], times[times > 1]
     window = np.full(2 * _AROUND + 1, 1 / (2 * _AROUND + 1))
-    return values[times > np.convolve(times, window)[_AROUND:-_AROUND] / 2]
+    around = np.convolve(np.append(times, 0), window)[_AROUND : _AROUND + len(times)]
+    return values[times > np.minimum(around / 2, _between(times) / 5)]
+
+
+def _between(times: np.ndarray) -> np.ndarray:
+    """For each value, how often the commonest on each side of it occurs, at least."""
+    return np.minimum(np.maximum.accumulate(times), np.maximum.accumulate(times[::-1])[::-1])
 
 
 def _half_steps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

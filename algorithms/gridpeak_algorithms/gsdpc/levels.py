@@ -21,9 +21,7 @@ Level = tuple[np.ndarray, float]  # (m,) labels, and their persistence
 
 def levels_around(graph: KnnGraph, pieces: np.ndarray, labels: np.ndarray) -> Levels:
     """Coarser and finer clusterings that nest with the (m,) labels, built from the `pieces`."""
-    _, first, pieces = np.unique(labels * (pieces.max() + 1) + pieces, True, True)
-    # A chain through each cluster's pieces makes sure that it is whole before it joins another.
-    tree = Tree.of(graph, pieces, votes=(np.column_stack([first[:-1], first[1:]]), 0), home=labels)
+    tree = Tree.within(graph, pieces, labels)
     own = tree.last(labels.max() + 1)
     finer = (own | tree.supported(np.where(own, -FORBIDDEN, bar)) for bar in _BARS[::-1])
     coarser = (tree.supported(np.where(own, bar, FORBIDDEN)) for bar in _BARS)

@@ -53,6 +53,13 @@ class Tree:
             between = between.plus(labels[votes[0]], votes[1])
         return cls(graph, labels, agglomerate(graph, regions, between, least))
 
+    @classmethod
+    def within(cls, graph: KnnGraph, pieces: np.ndarray, labels: np.ndarray) -> Self:
+        """Merge the (m,) `pieces` into the clusters of the (m,) labels first, and then those."""
+        _, first, pieces = np.unique(labels * (pieces.max() + 1) + pieces, True, True)
+        chain = np.column_stack([first[:-1], first[1:]])  # A cluster's pieces may not all touch.
+        return cls.of(graph, pieces, votes=(chain, 0), home=labels)
+
     @property
     def children(self) -> np.ndarray:
         return self.merges.children

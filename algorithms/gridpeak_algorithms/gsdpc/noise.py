@@ -45,8 +45,9 @@ def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:
     bins = (np.clip(blurred, 0, parameters.far) * _BINS / band).astype(np.int64)
     below, squares = (_below(bins, share**power) for power in (1, 2))
     first, second, rest = (below[n * _BINS :][: len(below) - 3 * _BINS] for n in (1, 2, 3))
-    doubt = parameters.doubt * np.sqrt(squares[2 * _BINS : -_BINS])
-    upper, lower = first - second, second - rest + doubt
+    in_band = np.maximum(squares[2 * _BINS : -_BINS] - squares[3 * _BINS :], 0)
+    doubt = parameters.doubt * np.sqrt(squares[3 * _BINS :])
+    upper, lower = first - second, second - rest + parameters.doubt * np.sqrt(in_band)
     tail = lower**2 / np.maximum(upper - lower, 1e-12)
     excess = parameters.background * (rest - doubt - tail).max(initial=0)
     order = np.argsort(-depth)

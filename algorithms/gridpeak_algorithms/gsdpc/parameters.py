@@ -34,7 +34,7 @@ class Parameters(NamedTuple):
     # Borders and noise
     gaussian: float = 0.45  # the say of the clusters' Gaussians at a border, in many dimensions
     band: float = 0.5  # the width, in log density, of the bands in which a tail is counted
-    doubt: float = 2.0  # standard errors by which those counts may be off
+    doubt: float = 3.0  # standard errors by which those counts may be off
     background: float = 1.3  # rows marked as noise for each that no tail explains
     far: float = 6.0  # the depth in log density at which a site is noise in any case
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .hysteresis import following
 from .knn_graph import KnnGraph
 from .merge import Tree, Votes
 from .regions import NONE, basins
@@ -17,6 +18,7 @@ class Partitioner:
     graph: KnnGraph
     least: int = 0  # rows in a cluster
     keep: np.ndarray = field(default_factory=lambda: NONE)  # sites that are to be centres
+    previous: np.ndarray | None = None  # (m,) the labels of an earlier run, or NOISE
 
     @cached_property
     def tree(self) -> Tree:
@@ -25,7 +27,8 @@ class Partitioner:
     @cached_property
     def natural(self) -> np.ndarray:
         """The clusters that the evidence supports, however small."""
-        return self.tree.cut(self.tree.supported())
+        fresh = self.tree.cut(self.tree.supported())
+        return fresh if self.previous is None else following(self.tree, fresh, self.previous)
 
     @cached_property
     def large(self) -> np.ndarray:

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
+from sklearn.metrics import adjusted_rand_score as ari
 
 from arrays import atlas_of, blobs, default_labels, row_labels
 from gridpeak.methods import METHODS
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from quality_peers import prepared
 
@@ -55,3 +57,11 @@ def test_the_noise_grows_with_the_background_without_a_jump():
     noise = [np.sum(default_labels(np.vstack([points, scattered[:n]])) == NOISE) for n in sizes]
     assert np.abs(np.diff(noise)).max() < 900
     assert noise[-1] > 1200
+
+
+def test_an_earlier_run_decides_only_where_the_evidence_does_not():
+    points, truth = blobs(2400, [(0, 0), (20, 0), (40, 0), (60, 0)])
+    cut_in_two = np.where(points[:, 1] > 0, 7, 8)
+    previous = np.choose(truth, [3, 3, cut_in_two, NOISE])
+    found = METHODS["gsdpc"].fit(Cells.of_points(points), previous=previous, noise=False)
+    assert ari(truth, found.labels) == 1

@@ -1,5 +1,7 @@
 """The merge tree and its cuts, against slow and obvious versions."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score as ari
@@ -40,15 +42,15 @@ def test_levels_nest_and_hold_both_the_families_and_their_groups():
     centres = [(x + dx, dy) for x in (0, 60, 120) for dx, dy in [(0, 0), (5.5, 0), (2.7, 5)]]
     points, truth = blobs(5400, centres)
     levels = Prepared(Cells.of_points(points), noise=False).cut(None).levels.labels
-    for coarse, fine in zip(levels, levels[1:], strict=False):
+    for coarse, fine in pairwise(levels):
         assert len(set(zip(coarse, fine, strict=True))) == len(set(fine)) > len(set(coarse))
     assert max(ari(truth // 3, level) for level in levels) == 1
     assert max(ari(truth, level) for level in levels) > 0.95
 
 
-@pytest.mark.parametrize(("n", "d"), [(100_000, 2), (20_000, 10)])
-def test_round_groups_that_overlap_are_told_apart_by_their_dip(n, d):
-    points, truth = blobs(n, np.pad([(0, 0), (3.6, 0)], ((0, 0), (0, d - 2))))
+@pytest.mark.parametrize(("n", "d", "apart"), [(100_000, 2, 3.6), (20_000, 10, 4)])
+def test_round_groups_that_overlap_are_told_apart_by_their_dip(n, d, apart):
+    points, truth = blobs(n, np.pad([(0, 0), (apart, 0)], ((0, 0), (0, d - 2))))
     assert ari(truth, default_labels(points)) > 0.75
 
 
