@@ -36,9 +36,9 @@ def _background_depth(graph: KnnGraph, depth: np.ndarray) -> float:
     changes little when the data changes little, so there is no point at which the noise flips.
     """
     parameters, share = graph.parameters, graph.sites.weight / graph.sites.weight.sum()
-    # The points of a lattice lie in shells of one depth each. Wider bands even those out, and so
-    # does counting on the ways between the points.
-    band = parameters.band * (2 if graph.sites.rounded else 1)
+    # Bands are wider on a line, where a tail falls fastest at first, and on a lattice, whose points
+    # lie in shells of one depth each. Counting on the ways between the points evens those out too.
+    band = parameters.band * (2 if graph.sites.rounded else max(2 / graph.dimension, 1))
     near = graph.sites.near[:, : graph.within.shape[1]]
     along = np.linspace(0, 1, near.shape[1], endpoint=False)
     blurred = depth[:, None] + along * (depth[near] - depth[:, None])
