@@ -47,6 +47,12 @@ class Cells:
         return self.variance.sum(axis=1)
 
     @property
+    def between(self) -> np.ndarray:
+        """(d,) the weighted variance of the representatives on each axis."""
+        offsets = self.mean - np.average(self.mean, axis=0, weights=self.weight)
+        return np.average(offsets**2, axis=0, weights=self.weight)
+
+    @property
     def exact(self) -> bool:
         """Whether each cell is a single distinct row."""
         return bool(np.array_equal(self.low, self.high))

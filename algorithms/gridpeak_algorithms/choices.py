@@ -10,7 +10,7 @@ Missing = Literal["skip", "impute"]
 Covariance = Literal["full", "diag", "spherical"]
 Linkage = Literal["ward", "single", "complete", "average"]
 Kernel = Literal["gaussian", "cutoff"]
-Projection = Literal["pca", "tsne"]
+Projection = Literal["auto", "pca", "umap", "tsne"]
 
 
 def check_choice(name: str, value: str, choices: Any) -> None:

@@ -86,9 +86,12 @@ class _Family(NamedTuple):
         return scatter * factors + np.diag(self.ridge)
 
     def parameters(self) -> int:
-        """The free values of one component."""
-        d = int(self.varies.sum())
-        return 1 + d + {"full": d * (d + 1) // 2, "diag": d, "spherical": 1}[self.covariance]
+        return free_values(self.covariance, int(self.varies.sum()))
+
+
+def free_values(covariance: str, d: int) -> int:
+    """Those of one component in d dimensions: its weight, its mean and its covariance."""
+    return 1 + d + {"full": d * (d + 1) // 2, "diag": d, "spherical": 1}[covariance]
 
 
 def fit(

@@ -99,4 +99,5 @@ METHODS = {
 # fmt: on
 DEFAULT = "gsdpc"
 COMPARED = (DEFAULT, "kmeans", "gmm", "hierarchical")  # by `compare`, unless it is given others
+SEGMENTER = "kmeans"  # is suggested where the rows are one mass, to cut it into even parts
 CHARTED = "kmeans"  # stands in for a nested method in the PC chart, where that would show nothing

@@ -39,6 +39,13 @@ def draw_with_steps(
     cells: Cells, rng: np.random.Generator, most: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """(n, d) rows as they are, and the (n, d) step to which each value seems to be rounded."""
+    return draw_from_cells(cells, rng, most)[1:]
+
+
+def draw_from_cells(
+    cells: Cells, rng: np.random.Generator, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (n,) cell that each row was drawn from, and what `draw_with_steps` gives."""
     count = np.minimum(cells.count, 1) if cells.exact and cells.count.max() < _FEW else cells.count
     each = cells.weight / count
     # A few very heavy rows would leave the others without a say.
@@ -55,7 +62,7 @@ def draw_with_steps(
         first = _rounded(points[:_LATTICE_ROWS, j])
         if len(np.unique(first)) < (1 - _PILE) * len(first):  # Few columns need the search.
             steps[:, j] = _steps(points[:, j])
-    return points, steps
+    return index, points, steps
 
 
 def evened(steps: np.ndarray) -> np.ndarray:

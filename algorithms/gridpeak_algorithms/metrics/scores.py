@@ -78,8 +78,7 @@ def calinski_harabasz(clusters: Cells) -> float:
     k, within = len(clusters), clusters.weight @ clusters.spread
     if k < 2 or within <= 0:
         return np.nan
-    offsets = clusters.mean - np.average(clusters.mean, axis=0, weights=clusters.weight)
-    between = clusters.weight @ (offsets**2).sum(axis=1)
+    between = clusters.weight.sum() * clusters.between.sum()
     return float(between / (k - 1) * (clusters.count.sum() - k) / within)
 
 

@@ -35,17 +35,15 @@ _SCORED_ROWS = 8192  # drawn for the silhouette where the survey's sample cannot
 
 
 @command
-def run(input: Inputs, output: Path, **options: Unpack[RunOptions]) -> Result:
+def run(input: Inputs, output: Path | None = None, **options: Unpack[RunOptions]) -> Result:
     """Fit a model to the input, and write every row with its cluster.
 
     The output gets `labels/`, the model and its state, `summary.json` and `report.html`.
 
     Parameters
     ----------
-    input : str, path-like or a list of them
-        Parquet or CSV files, folders, globs or URLs.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {input}
+    {output}
     {options}
 
     Returns
@@ -69,17 +67,15 @@ def run(input: Inputs, output: Path, **options: Unpack[RunOptions]) -> Result:
 
 
 @command
-def fit(input: Inputs, output: Path, **options: Unpack[FitOptions]) -> Result:
+def fit(input: Inputs, output: Path | None = None, **options: Unpack[FitOptions]) -> Result:
     """Fit a model to the input, without writing labels.
 
     This spares one read of the rows. Sizes and scores are then estimates.
 
     Parameters
     ----------
-    input : str, path-like or a list of them
-        Parquet or CSV files, folders, globs or URLs.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {input}
+    {output}
     {options}
 
     Returns
@@ -102,19 +98,19 @@ def fit(input: Inputs, output: Path, **options: Unpack[FitOptions]) -> Result:
 
 
 @command
-def predict(model: Path, input: Inputs, output: Path, **options: Unpack[PredictOptions]) -> Result:
+def predict(
+    model: Path, input: Inputs, output: Path | None = None, **options: Unpack[PredictOptions]
+) -> Result:
     """Label rows with a saved model.
 
     The summary's `drift` says how far these rows lie from those of the fit.
 
     Parameters
     ----------
-    model : str or path-like
+    model : Result, str or path-like
         The OUTPUT of an earlier fit, or a model file.
-    input : str, path-like or a list of them
-        Parquet or CSV files, folders, globs or URLs.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {input}
+    {output}
     {options}
 
     Returns
@@ -142,26 +138,26 @@ def predict(model: Path, input: Inputs, output: Path, **options: Unpack[PredictO
             job = replace(job, options=replace(job.options, weight=fitted.reader.weight))
         carry, reader = carried_columns(job.source, job.options), reader_for(job)
         labeller = Labeller(fitted, fitted.method.driver.finder(fitted, home / CORES), reader, add)
-        labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS)
+        labelled = job.label(fitted, labeller, carry, sample_size=_SCORED_ROWS)
         return job.publish(
             fitted, labelled, drift=drift(fitted, labelled.clusters, reader, job.log)
         )
 
 
 @command
-def update(model: Path, input: Inputs, output: Path, **options: Unpack[UpdateOptions]) -> Result:
+def update(
+    model: Path, input: Inputs, output: Path | None = None, **options: Unpack[UpdateOptions]
+) -> Result:
     """Add the input's new files to a model, cluster again, and label the new rows.
 
     Files that the model has counted are skipped. Clusters that survive keep their ids.
 
     Parameters
     ----------
-    model : str or path-like
+    model : Result, str or path-like
         The OUTPUT of an earlier fit, or a model file with its state beside it.
-    input : str, path-like or a list of them
-        Parquet or CSV files, folders, globs or URLs.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {input}
+    {output}
     {options}
 
     Returns
@@ -204,23 +200,24 @@ def update(model: Path, input: Inputs, output: Path, **options: Unpack[UpdateOpt
         with job.log.step("cluster"):
             new, changes = inherit_ids(old, cluster_grown(old, state, settings))
         labeller = Labeller(new, reader=reader, add=settings.add)
-        labelled = job.label(labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part)
+        labelled = job.label(
+            new, labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part
+        )
         kept.stage(job.output)
         return job.publish(new, labelled, changes=changes, n_rows_kept=kept.n_rows)
 
 
 @command
-def recut(model: Path, output: Path, **options: Unpack[RecutOptions]) -> Result:
+def recut(model: Path, output: Path | None = None, **options: Unpack[RecutOptions]) -> Result:
     """Cluster a model's cells again, with another k, another level or other settings.
 
     No rows are read. Options that are left out stay as in the fit.
 
     Parameters
     ----------
-    model : str or path-like
+    model : Result, str or path-like
         The OUTPUT of an earlier fit, or a model file with its state beside it.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {output}
     {options}
 
     Returns
@@ -275,7 +272,7 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
     if not labelling:
         return job.publish(model, None, **sections)
     labeller, n_scored = Labeller(model, finder, add=options.add), _SCORED_ROWS * method.exact
-    labelled = job.label(labeller, carry, sample_size=n_scored, fitted=model)
+    labelled = job.label(model, labeller, carry, sample_size=n_scored, fitted=True)
     return job.publish(model, labelled, **sections)
 
 

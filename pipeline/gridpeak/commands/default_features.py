@@ -1,32 +1,20 @@
 """The features of a job that names none: the measurements, and not the keys and codes."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gridpeak.options import Options
-from gridpeak.rows.arrow import to_vector
 from gridpeak.rows.counts import mostly_empty
+from gridpeak.rows.identifiers import hardly_repeats, named_as_codes, why_no_measurement
 from gridpeak.rows.kinds import TIMES, Path, find, kind_of, leaves, plain_type
-from gridpeak.rows.values import category_codes, parse_times
+from gridpeak.rows.values import parse_times
 from gridpeak.storage.inputs import FileSource, null_shares, require_numbers
 
 from . import peek
 
-_LARGE_TABLE = 1000  # rows from which all-distinct integers are an id rather than a measurement
 _EMBEDDING = 8  # An embedding wins if it has this many values for each measurement beside it.
-
-# Values cannot tell a flight number from a distance in miles, so whole numbers go by their names.
-_CODE = re.compile(
-    r"(.* )?(id|uid|uuid|key|pk|fk|code|zip|zip ?5|zipcode|post ?code|postal|plz|fips|sku|ean|upc"
-    r"|isbn|ssn|phone|no|nr|num|nbr|number|idx|label|class|category|type|cluster)( \d+)?"
-    r"|(id|fk|pk) .*|(customer|user|store|product|item|order|account|row|cust)id"
-    r"|unnamed \d+|index|level 0|row|flight|route|store|shop|customer|user|account|product"
-)
-_WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+")  # in snake_case and camelCase
-_CALENDAR = {"month": 12, "day": 31, "weekday": 7, "day of week": 7, "dow": 7, "minute": 59}
 
 
 class _Column(NamedTuple):
@@ -85,7 +73,11 @@ def default_features(source: FileSource, options: Options) -> tuple[list[str], d
     others = {one.name: left_out.get(one.name) or _kind_word(one) for one in columns}
     return (
         [name for name in others if name in features],
-        {name: reason for name, reason in others.items() if name not in features},
+        {
+            name: reason
+            for name, reason in others.items()
+            if name not in features and not name.startswith("__")
+        },
     )
 
 
@@ -110,33 +102,14 @@ def _by_schema(column: _Column, source: FileSource, options: Options) -> str | N
 
 def _keys_and_codes(source: FileSource, numbers: list[_Column]) -> dict[str, str]:
     """Only integers and columns with a telling name are looked at."""
-    words = {one.name: " ".join(_WORD.findall(one.name)).lower() for one in numbers}
-    calendar = _CALENDAR | ({"year": 9999} if "month" in words.values() else {})
-    named = {name for name, text in words.items() if text in calendar or _CODE.fullmatch(text)}
+    named = named_as_codes([one.name for one in numbers])
     suspects = [one for one in numbers if one.name in named or pa.types.is_integer(one.stored)]
-    firsts, reasons = peek.first_rows(source, [one.path for one in suspects]), {}
-    for (name, _, stored), first in zip(suspects, firsts, strict=True):
-        if first.null_count == len(first):
-            continue
-        values = to_vector(first, "float64")
-        values = values[np.isfinite(values)]
-        if pa.types.is_integer(stored) and _identifies(first):
-            reasons[name] = "a key"
-        elif name not in named or (values % 1).any():
-            continue
-        elif words[name] not in calendar:
-            reasons[name] = "a code"
-        elif values.max(initial=0) <= calendar[words[name]]:
-            reasons[name] = "part of a date"
-    return reasons
-
-
-def _identifies(integers: pa.Array) -> bool:
-    """Whether they count the rows, or are many and all distinct."""
-    values = np.sort(to_vector(integers.drop_null() if integers.null_count else integers, "int64"))
-    steps = np.diff(values)
-    is_large = len(integers) >= _LARGE_TABLE
-    return len(values) >= 20 and bool(steps.all() if is_large else all(steps == 1))
+    firsts = peek.first_rows(source, [one.path for one in suspects])
+    return {
+        one.name: reason
+        for one, first in zip(suspects, firsts, strict=True)
+        if (reason := why_no_measurement(one.name, first, named))
+    }
 
 
 def _not_categories(source: FileSource, columns: list[_Column]) -> dict[str, str]:
@@ -149,7 +122,7 @@ def _not_categories(source: FileSource, columns: list[_Column]) -> dict[str, str
             reasons[one.name] = "empty"
         elif parse_times(present) is not None:
             reasons[one.name] = "a time"
-        elif len(np.unique(category_codes(present))) > max(len(present) / 2, 10):
+        elif hardly_repeats(present):
             reasons[one.name] = "a key or free text"
     return reasons
 

@@ -1,49 +1,66 @@
 """What every command that writes an OUTPUT shares: opening it, labelling, and publishing."""
 
 import json
-import shlex
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
+from gridpeak.evaluation.examples import example_rows, write_examples
 from gridpeak.evaluation.summary import build_summary
 from gridpeak.execution.connect import connect
 from gridpeak.execution.runner import Runner
 from gridpeak.log import Log
 from gridpeak.model.format import load_model, save_model
 from gridpeak.model.model import Model
-from gridpeak.options import Options, arguments
+from gridpeak.options import Options
 from gridpeak.options.keywords import Path
 from gridpeak.rows.constrained import Pairs
 from gridpeak.steps.label import Labelled, LabelPass
 from gridpeak.steps.labeller import Labeller
+from gridpeak.steps.strata import StrataPlan
+from gridpeak.storage.frames import FrameKind, write_frame
 from gridpeak.storage.inputs import FileSource, TextStyle, open_input, source_locations
 from gridpeak.storage.labels import Destination
 from gridpeak.storage.location import Location
-from gridpeak.storage.manifest import LABELS, MODEL, REPORT, SUMMARY
+from gridpeak.storage.manifest import EXAMPLES, LABELS, MODEL, OUTLINES, REPORT, SUMMARY
 from gridpeak.storage.output import Output
-from gridpeak.storage.redact import redact
 from gridpeak.storage.retry import StorageError
+from gridpeak.storage.temporary import TemporaryOutput
 from gridpeak.text.console import announce
 from gridpeak_algorithms.errors import InputError
 
-from .result import Result
+from .invocation import Invocation
+from .result import Home, Result
 
-Inputs = Path | Sequence[Path]
+
+class Frame(Protocol):
+    """A pandas, polars, Arrow or Dask table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class Stream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Inputs = Path | Sequence[Path] | Frame | Stream
 
 
 @dataclass(frozen=True)
 class Job:
     """One run of a command, from its opened input to its committed output."""
 
-    command: tuple[str, ...]  # the words that repeat it
+    call: Invocation
     options: Options
     source: FileSource
     output: Output
+    home: Home
     runner: Runner
     saved: Model | None  # the command's MODEL, or that of --previous
     published: list[Result] = field(default_factory=list)  # the result, once it is staged
@@ -66,29 +83,39 @@ class Job:
 
     def label(
         self,
+        model: Model,
         labeller: Labeller,
         carry: Sequence[str] | None,
         *,
         sample_size: int = 0,
-        fitted: Model | None = None,
+        fitted: bool = False,
         first_part: int = 0,
     ) -> Labelled:
         """Write the rows with their labels and the `carry` columns; with None, only count them.
 
-        The model that was `fitted` to these rows may have counted them exactly already.
+        A model that was `fitted` to these rows may have counted them exactly already.
         """
-        known = fitted.exact_clusters if fitted else None
+        known = model.exact_clusters if fitted else None
         folder, name, run = self.output.staging / LABELS, self.options.label_column, self.output.run
         to = (
             None
             if carry is None
             else Destination(folder, run, carry, self.source.metadata, name, first_part)
         )
+        plan, keys = None, ()
+        if carry is not None:
+            keep, metadata = self.options.keep, self.source.metadata
+            keys = tuple(one for one in self.source.partition_keys if keep is None or one in keep)
+            kept = pa.schema([self.source.schema.field(one) for one in (*carry, *keys)])
+            plan = StrataPlan.of(
+                model, labeller.reader, kept, self.source.n_rows, metadata.index_columns
+            )
         with self.log.step("label"):
-            work = LabelPass(labeller, to, self.options.truth, sample_size, tally=known is None)
+            truth = self.options.truth
+            work = LabelPass(labeller, to, truth, sample_size, known is None, plan, keys)
             labelled = work.run(self.source, self.runner)
-        if fitted and known is not None:
-            return labelled._replace(counts=fitted.state.counts, clusters=known)
+        if known is not None:
+            return labelled._replace(counts=model.state.counts, clusters=known)
         labelled.counts.check(labeller.reader, self.options.max_invalid)
         return labelled
 
@@ -103,18 +130,33 @@ class Job:
 
         They are committed when the job's block ends.
         """
-        staging, home = self.output.staging, self.output.location
-        summary = build_summary(model, labelled) | sections
-        summary |= {"command": shlex.join(self.command), "timings": self.log.timings}
-        with staging.errors("list", StorageError):
-            files = tuple(str(home / LABELS / name) for name in (staging / LABELS).files())
-        result = Result(model, summary, tuple(compared), str(home), files)
+        staging, folder, options = self.output.staging, self.output.location, self.options
         # The state holds rows of the fit, which the readers of other rows' labels need not see.
-        is_fit = self.command[1] != "predict"
+        is_fit = self.call.command != "predict"
+        judged = model if is_fit else replace(model, known_state=None)
+        with self.log.step("describe"):
+            summary = build_summary(judged, labelled) | sections
+        summary |= {"command": str(self.call), "timings": self.log.timings}
+        for warning in summary["warnings"]:
+            warning["command"] = self.call.rerun(options, model.algorithm, warning["fix"])
+        strata = labelled and labelled.strata
+        examples = example_rows(strata, options.label_column) if strata else None
+        with staging.errors("write", StorageError):
+            files = tuple(folder / LABELS / name for name in (staging / LABELS).files())
+            if examples is not None:
+                write_examples(examples, staging / EXAMPLES)
+        home = replace(self.home, labels=files)
+        named = tuple(map(str, files))
+        result = Result(model, summary, tuple(compared), str(folder), named, home, examples)
         save_model(model, staging / MODEL, with_state=is_fit)
-        if self.options.report and is_fit:
+        if "geo" in model.parameters:
+            from gridpeak.evaluation.outlines import outlines
+
+            _write_text(json.dumps(outlines(judged, labelled, summary)), staging / OUTLINES)
+        if options.report and is_fit:
             with self.log.step("report"):
-                _write_text(result.report(self.options.projection), staging / REPORT)
+                shown = options.examples and examples is not None
+                _write_text(result.report(options.projection, examples=shown), staging / REPORT)
         self.log.timings["total"] = self.log.elapsed
         _write_text(json.dumps(summary, indent=1, allow_nan=False), staging / SUMMARY)
         self.published.append(result)
@@ -123,17 +165,30 @@ class Job:
 
 @contextmanager
 def start(
-    command: str, options: Options, inputs: Inputs, output: Path, model: Path | None = None
+    command: str, options: Options, inputs: Inputs, output: Path | None, model: Path | None = None
 ) -> Iterator[Job]:
     """Claim the output, open the model and the input, and connect to Dask.
 
     The commit comes last, once Dask is closed, so a job that fails leaves the earlier result.
     """
     log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
-    paths: list[Any] = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-    named = [str(Location.of(path, secrets)) for path in (model, *paths, output) if path]
-    words = ("gridpeak", command, *named, *map(redact, arguments(command, options)))
-    out = Output(output, inputs=paths, overwrite=options.overwrite, storage_options=secrets)
+    kind = FrameKind.of(inputs) if command != "recut" else None
+    paths = [] if kind else _paths(inputs)
+
+    def named(path: Any) -> str:
+        return str(Location.of(path, secrets))
+
+    call = Invocation(
+        command,
+        options,
+        None if model is None else named(model),
+        None if kind else tuple(map(named, paths)),
+        None if output is None else named(output),
+    )
+    temporary = TemporaryOutput() if output is None else None
+    target: Any = temporary.path if temporary else output
+    out = Output(target, inputs=paths, overwrite=options.overwrite, storage_options=secrets)
+    home = Home(out.location, (), kind or FrameKind(), temporary)
     with ExitStack() as after_commit, out:
         # The model may lie in the output, which is whole again only now if a commit was killed.
         earlier = model or options.previous
@@ -148,19 +203,49 @@ def start(
             options = options.resuming(saved.algorithm, saved.parameters)
         elif saved:
             options = options.following(saved.parameters, saved.reader.features)
-        source = _open(command, paths, options, saved, out.scratch)
+        if kind:
+            with log.step("frame"):
+                folder = out.scratch / "frame"
+                write_frame(inputs, folder, secrets, numbered=bool(options.filter))
+            paths = [str(folder)]
+            source = _open_frame(command, paths, options, saved, out.scratch)
+            if options.keep is not None:  # A frame's index is not among its columns.
+                options = replace(options, keep=(*options.keep, *source.metadata.index_columns))
+        else:
+            source = _open(command, paths, options, saved, out.scratch)
         n_parts, files = len(source.parts), source_locations(source)
         with connect(options, log, n_parts=n_parts, readable=files, writable=out.staging) as runner:
-            yield (job := Job(words, options, source, out, runner, saved))
+            yield (job := Job(call, options, source, out, home, runner, saved))
         for result in job.published:
             out.commit()
             after_commit.enter_context(suppress(OSError, KeyboardInterrupt))
-            announce(result.summary, result.model.reader.names, result.output, log)
+            announce(result.summary, result.output, log)
 
 
 def _write_text(text: str, location: Location) -> None:
     with location.errors("write", StorageError):
         location.write(text.encode())
+
+
+def _paths(inputs: Any) -> list[Any]:
+    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    paths = list(paths) if isinstance(paths, Iterable) else [paths]
+    for wrong in (one for one in paths if not isinstance(one, str | PathLike)):
+        kind = type(wrong if isinstance(inputs, list | tuple) else inputs).__name__
+        raise InputError(
+            f"the input must be paths, or one pandas, polars, Arrow or Dask table, and not {kind}; "
+            "for an array, use an estimator such as gridpeak.GSDPC"
+        )
+    return paths
+
+
+def _open_frame(command: str, paths: Sequence[str], *more: Any) -> FileSource:
+    """Messages speak of the frame, and not of the file that it has become."""
+    try:
+        return _open(command, paths, *more)
+    except InputError as error:
+        said = re.sub(re.escape(paths[0]) + r"[\w./-]*\w", "the frame", error.with_flags)
+        raise InputError(said.replace(" or any other file; check the path", "")) from None
 
 
 def _open(

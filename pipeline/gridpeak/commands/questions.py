@@ -3,10 +3,12 @@
 import pathlib
 import sys
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridpeak.evaluation.findings import Estimator, Findings, model_of
 from gridpeak.evaluation.summary import plain
 from gridpeak.methods import METHODS
 from gridpeak.model.format import load_model
@@ -44,13 +46,14 @@ class Suggestion(NamedTuple):
 
 
 @command
-def suggest(model: Model | Path, n: int = 20) -> list[Suggestion]:
+def suggest(model: Model | Path | Estimator, n: int = 20) -> list[Suggestion]:
     """Find the pairs of rows that are most worth a must-link or cannot-link constraint.
 
     Parameters
     ----------
-    model : Model, str or path-like
-        A `gsdpc` model that was fitted with `id`, or the OUTPUT that holds it.
+    model : Result, estimator, Model, str or path-like
+        A `gsdpc` model that was fitted with `id`, or the OUTPUT that holds it. An estimator's rows
+        are named by their positions.
     n : int, default=20
         The most pairs to return.
 
@@ -105,13 +108,13 @@ def write_suggestions(model: str, n: int, output: str | None) -> None:
 
 @command
 def query(
-    model: Model | Path, *, box: Box | str | None = None, density: float | None = None
+    model: Model | Path | Estimator, *, box: Box | str | None = None, density: float | None = None
 ) -> dict[str, Any]:
     """Describe the rows in a box, or the dense regions, from a model's cells. No rows are read.
 
     Parameters
     ----------
-    model : Model, str or path-like
+    model : Result, estimator, Model, str or path-like
         A model with its state, or the OUTPUT that holds them.
     box : dict or str, optional
         Ranges of features in their own units, as `{"x": (0, 5), "y": (None, 2)}` or
@@ -214,5 +217,8 @@ def _named(reader: Reader, row: np.ndarray) -> dict[str, Any]:
     return dict(zip(reader.names, plain(spelled(reader, row)[0]), strict=True))
 
 
-def _opened(model: Model | Path) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
+def _opened(model: Model | Path | Estimator) -> Model:
+    if isinstance(model, Model):
+        return model
+    is_path = isinstance(model, str | PathLike) and not isinstance(model, Findings)
+    return load_model(model) if is_path else model_of(model)  # type: ignore[arg-type]

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from gridpeak.evaluation.pc_charts import feature_sets, pc_charts
 from gridpeak.evaluation.scores import Evidence, draw_rows, truth_scores
-from gridpeak.evaluation.stability import feature_sets, pc_charts
 from gridpeak.evaluation.summary import plain
+from gridpeak.evaluation.verdict import RANKS
 from gridpeak.methods import DEFAULT, METHODS
 from gridpeak.model.model import Model
 from gridpeak.model.state import State
@@ -31,17 +32,15 @@ _DEFAULT_LEAD = 0.01  # how much less contact it takes to be preferred to the de
 
 
 @command
-def sweep(input: Inputs, output: Path, **options: Unpack[SweepOptions]) -> Result:
+def sweep(input: Inputs, output: Path | None = None, **options: Unpack[SweepOptions]) -> Result:
     """Cluster the input for several numbers of clusters, and save the recommended model.
 
     The rows are summarised once. `k` may be given in the place of `ks`.
 
     Parameters
     ----------
-    input : str, path-like or a list of them
-        Parquet or CSV files, folders, globs or URLs.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {input}
+    {output}
     {options}
 
     Returns
@@ -81,24 +80,22 @@ def sweep(input: Inputs, output: Path, **options: Unpack[SweepOptions]) -> Resul
             models = dict(zip(ks, fitted, strict=True))
         with job.log.step("score"):
             rows = draw_rows(state, max(models), parsed.seed)
-            table = [{"k": k, **Evidence.of(one, rows=rows).scores()} for k, one in models.items()]
+            table = [{"k": k, **_judged(Evidence.of(one, rows=rows))} for k, one in models.items()]
             sections = _choose_k(table, len(natural.ids)) | pc_charts(models, rows, sets, parsed)
         best = models[sections["best_k"]]
         return job.publish(best, _against_truth(job, best), **plain(sections))
 
 
 @command
-def compare(input: Inputs, output: Path, **options: Unpack[CompareOptions]) -> Result:
+def compare(input: Inputs, output: Path | None = None, **options: Unpack[CompareOptions]) -> Result:
     """Run several algorithms on the same cells, and save the recommended model.
 
     The rows are summarised once. With `truth`, each algorithm costs one more read.
 
     Parameters
     ----------
-    input : str, path-like or a list of them
-        Parquet or CSV files, folders, globs or URLs.
-    output : str or path-like
-        The folder or URL to write to. It must be new or empty, unless `overwrite` is set.
+    {input}
+    {output}
     {options}
 
     Returns
@@ -148,16 +145,33 @@ def _range_of(options: Options, n_cells: int) -> list[int]:
     return ks if "ks" in options.given else [k for k in ks if k <= n_cells] or [1]
 
 
-def _choose_k(table: list[dict[str, Any]], natural: int) -> dict[str, Any]:
-    """Recommend the algorithm's own count where it was tried, else the best silhouette.
+def _judged(evidence: Evidence) -> dict[str, Any]:
+    found = evidence.judgement
+    return {
+        "verdict": found.verdict,
+        "n_real": np.count_nonzero(found.valleys),
+        **evidence.scores(),
+    }
 
+
+def _choose_k(table: list[dict[str, Any]], natural: int) -> dict[str, Any]:
+    """Recommend a k whose clusters are real, if there is one: the algorithm's own count if that is.
+
+    Else take the most clusters with valleys, less those without; of segments, the best silhouette.
     The silhouette alone would join two close groups wherever the others lie further away.
     """
     ks = [row["k"] for row in table]
     scored = [row for row in table if np.isfinite(row["silhouette"])]
     by_silhouette = max(scored, key=lambda row: row["silhouette"])["k"] if scored else None
+    real = [row for row in table if row["verdict"] != "continuous"]
+    if natural in ([row["k"] for row in real] or ks):
+        best = natural
+    elif real:
+        best = max(real, key=lambda row: (2 * row["n_real"] - row["k"], -row["k"]))["k"]
+    else:
+        best = by_silhouette or ks[0]
     return {
-        "best_k": natural if natural in ks else by_silhouette or ks[0],
+        "best_k": best,
         "natural_k": natural,
         "silhouette_k": by_silhouette,
         "elbow_k": elbow(ks, [row["inertia"] for row in table]) if len(ks) > 2 else None,
@@ -181,22 +195,23 @@ def _trial(job: Job, state: State, name: str) -> tuple[Model, Labelled | None, d
         "noise_share": found.weight[found.key < 0].sum() / found.weight.sum(),
         "seconds": seconds,
         "contact": evidence.contact(),
-        **evidence.scores(),
+        **_judged(evidence),
         **(truth_scores(labelled.contingency) if labelled else {}),
     }
     return model, labelled, line
 
 
-def _merit(line: dict[str, Any]) -> tuple[float, bool, float, int]:
-    """Agreement with --truth, then keeping most rows, then little contact, then more clusters.
+def _merit(line: dict[str, Any]) -> tuple[float, bool, int, float, int]:
+    """Agreement with --truth, then keeping most rows, then the verdict, then little contact.
 
     The silhouette would prefer round slices of a ring to the ring.
     """
     touching = np.nan_to_num(line["contact"], nan=_UNDIVIDED)
     lead = _DEFAULT_LEAD * (line["algorithm"] == DEFAULT)
-    return line.get("ari", 0), line["noise_share"] < 0.5, lead - touching, line["n_clusters"]
+    kept, rank = line["noise_share"] < 0.5, RANKS[line["verdict"]]
+    return line.get("ari", 0), kept, rank, lead - touching, line["n_clusters"]
 
 
 def _against_truth(job: Job, model: Model) -> Labelled | None:
     """With --truth, one more read of the rows, which writes nothing."""
-    return job.label(Labeller(model), None) if job.options.truth else None
+    return job.label(model, Labeller(model), None) if job.options.truth else None

@@ -12,6 +12,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gridpeak.evaluation.findings import findings_of
 from gridpeak.methods import METHODS
 from gridpeak.model.format import load_model, save_model
 from gridpeak.model.model import Model
@@ -24,6 +25,7 @@ from gridpeak.rows.spelling import spelled
 from gridpeak.steps.fit import Workspace, fit_model
 from gridpeak.steps.labeller import Finder, Labeller, ValueFinder
 from gridpeak.storage.location import Location
+from gridpeak_algorithms.choices import Projection
 from gridpeak_algorithms.errors import InputError
 
 from .inputs import PREPARATION, TableInput, as_parameters, option_of
@@ -44,7 +46,7 @@ cluster_centers_ : ndarray of shape (n_ids, n_features)
     The centre of each cluster, by its id. NaN for an id that a loaded model has retired.
     With categories or times, it holds objects: the commonest value, and the time as text.
 model_ : Model
-    The fitted model, for `gridpeak.suggest` and `gridpeak.query`.
+    The fitted model.
 n_features_in_ : int
     The number of features.
 feature_names_in_ : ndarray of shape (n_features,)
@@ -123,6 +125,24 @@ class Clusterer(ClusterMixin, TableInput):
         """
         return self._extra(self._rows(X), "outlier", np.zeros(0))
 
+    def report(self, projection: Projection = "auto") -> str:
+        """Judge and describe the clusters. Sizes and profiles are estimates from the fit.
+
+        Parameters
+        ----------
+        projection : {"auto", "pca", "umap", "tsne"}, default="auto"
+            How more than two features are mapped.
+
+        Returns
+        -------
+        str
+            One self-contained HTML page, as the commands write it.
+        """
+        from gridpeak.report import page
+
+        check_is_fitted(self)
+        return page(findings_of(self), projection)
+
     def save(self, path: str | PathLike[str], *, state: bool = True) -> None:
         """Write the model file, which `load` and `gridpeak.predict` open.
 
@@ -162,17 +182,19 @@ class Clusterer(ClusterMixin, TableInput):
         for name in estimator.get_params():
             if (option := option_of(name)) in stored:
                 setattr(estimator, name, stored[option])
-        if "metric" in estimator.get_params() and reader.transform.is_linear:
-            estimator.set_params(metric=reader.transform.metric)
+        if "geo" in stored or reader.transform.is_linear:
+            estimator.set_params(metric="geo" if "geo" in stored else reader.transform.metric)
         estimator._expect(reader)
         estimator._adopt(model)
         return estimator
 
     def _fit(self, X: Any, sample_weight: Any, pairs: Pairs | None = None) -> Self:
         rows, named, options = self._fitting(X)
-        source = rows.source(sample_weight, positions=pairs is not None)
+        # `suggest` names rows by their positions, which in a Dask DataFrame cost a pass.
+        positions = pairs is not None or (METHODS[options.algorithm].suggests and rows.is_counted)
+        source = rows.source(sample_weight, positions=positions)
         reader = array_reader(named, rows, sample_weight is not None)
-        if pairs is None:
+        if not positions:
             reader = replace(reader, id=None)
         with rows.scratch() as scratch:
             workspace = Workspace(scratch, caches_keys=True)

@@ -15,6 +15,7 @@ from gridpeak.rows.reader import Reader
 from gridpeak.rows.source import Part
 from gridpeak.steps.labeller import Finder
 from gridpeak_algorithms.features.transform import Transform
+from gridpeak_algorithms.gmm import free_values
 from gridpeak_algorithms.spatial.lloyd import assign
 
 from .base import Clusterer, by_id
@@ -226,6 +227,7 @@ class GaussianMixture(_Soft):
         *,
         n_components: int | None = None,
         covariance_type: str = "full",
+        metric: str = "euclidean",
         max_cells: int | None = None,
         scale: str | None = None,
         transforms: Any = None,
@@ -235,6 +237,7 @@ class GaussianMixture(_Soft):
         self.n_clusters = n_clusters
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.metric = metric
         self.max_cells = max_cells
         self.scale = scale
         self.transforms = transforms
@@ -274,6 +277,25 @@ class GaussianMixture(_Soft):
             The mean log-likelihood.
         """
         return float(dask.compute(self.score_samples(X).mean())[0])
+
+    def bic(self, X: Any) -> float:
+        """Give the Bayesian information criterion of the mixture on these rows. Lower is better.
+
+        Parameters
+        ----------
+        X : array-like or Dask collection of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        float
+            The number of free parameters times the log of that of the rows, less twice the
+            log-likelihood.
+        """
+        likelihoods = self.score_samples(X)
+        total, n_rows = dask.compute(likelihoods.sum(), (likelihoods <= np.inf).sum())
+        k, d = self.model_.centres.shape
+        return float((k * free_values(self.covariance_type, d) - 1) * np.log(n_rows) - 2 * total)
 
     @property
     def _factor(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import dask
+import narwhals as nw
 import numpy as np
 import pyarrow as pa
 from sklearn.base import BaseEstimator
@@ -35,6 +36,10 @@ _OPTION_OF = {
 # Around a call, so that its errors name the parameters of an estimator.
 as_parameters = partial(keywords_in_errors, {option: name for name, option in _OPTION_OF.items()})
 PREPARATION = {
+    "metric": """\
+metric : {"euclidean", "cosine", "geo"}, default="euclidean"
+    With "geo", the first two columns are a latitude and a longitude in degrees, and distances are
+    in metres.""",
     "scale": """\
 scale : {"auto", "always", "none", "standard", "robust", "minmax"}, optional
     As for `gridpeak.run`. By default "none" for plain numbers, and "auto" with other kinds of
@@ -83,7 +88,7 @@ class TableInput(BaseEstimator):
 
     def _fitting(self, X: Any) -> tuple[Rows, Reader, Options]:
         """The rows, the reader of a table with their columns, and the options of the fit."""
-        options = self._options()
+        options, X = self._options(), _eager(X)
         is_mixed = _is_mixed(X)
         by_column = is_mixed or any(rule.name == "category" for rule in options.rules().values())
         rows = self._validated(X, by_column, options.missing == "impute", reset=True)
@@ -115,7 +120,7 @@ class TableInput(BaseEstimator):
     def _rows(self, X: Any) -> Rows:
         """Rows for the fitted estimator."""
         check_is_fitted(self)
-        reader = self._fitted_reader
+        reader, X = self._fitted_reader, self._fitted_columns(_eager(X))
         as_matrix = reader.is_numeric and not _is_mixed(X) and reader.names == self._names
         as_matrix |= self.n_features_in_ == len(reader.names) != len(reader.features)
         with as_parameters():
@@ -123,6 +128,14 @@ class TableInput(BaseEstimator):
             if isinstance(rows, MemoryRows) and rows.by_column:
                 pointed_at(reader, rows.first())
         return rows
+
+    def _fitted_columns(self, X: Any) -> Any:
+        """Those columns of a frame that the fit had, if it has them all and more."""
+        frame, names = nw.from_native(X, pass_through=True), self._names
+        is_frame = isinstance(frame, nw.DataFrame | nw.LazyFrame)
+        if is_frame and hasattr(self, "feature_names_in_") and set(names) < set(frame.columns):
+            return frame.select(names).to_native()
+        return X
 
     def _expect(self, reader: Reader) -> None:
         """Take the columns of a loaded model as those of the input. An embedding is a matrix."""
@@ -167,6 +180,13 @@ def option_of(parameter: str) -> str:
 
 def _function_of_part(reader: Reader, function: Callable, number: int, part: Part) -> np.ndarray:
     return joined(part, [function(batch.points) for batch in reader.batches(part)])
+
+
+def _eager(X: Any) -> Any:
+    """A lazy frame's rows, unless it is Dask's, which stays lazy."""
+    frame = nw.from_native(X, pass_through=True)
+    is_lazy = isinstance(frame, nw.LazyFrame) and not dask.is_dask_collection(X)
+    return frame.collect().to_native() if is_lazy else X
 
 
 def _is_mixed(X: Any) -> bool:

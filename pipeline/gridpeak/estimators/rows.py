@@ -28,6 +28,7 @@ class MemoryRows:
 
     values: Any
     by_column: bool = False  # whether `values` is an Arrow table
+    is_counted = True
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -95,6 +96,11 @@ class DaskRows:
         if (chunk := next((one for one in chunks if one.shape[0]), None)) is None:
             raise InputError("X has no rows")
         return MemoryRows(to_table(chunk, self.names), by_column=True).first()
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the length of each chunk is known."""
+        return not self.is_frame and not np.isnan(self.values.chunks[0]).any()
 
     @property
     def is_frame(self) -> bool:

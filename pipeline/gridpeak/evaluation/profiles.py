@@ -1,128 +1,169 @@
-"""The clusters and the transform in the user's units, as the summary lists them."""
+"""Each column's statistics in each cluster, in the noise and in all rows."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gridpeak.rows.kinds import TIMES
-from gridpeak.rows.reader import Reader
-from gridpeak.rows.spelling import spelled
-from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.features.encoders import Category, Cyclic, Linear, Log, Place
-from gridpeak_algorithms.features.table import Span, TableTransform
+from gridpeak.rows.spelling import iso
 
-_DETAILED_VALUES = 50_000  # clusters x dimensions for which more than the centre is listed
-_NOTABLE = 0.4  # standard deviations between a cluster's mean and that of all clusters
-_TRAITS = 3
-_SHARES = 5  # listed for each category
+from .observed import Column, Numbers, Terms
+
+ALL = -1  # in the place of a stratum: all rows
+
+_BINS = 32  # in which two distributions are compared
+_LISTED = 5  # terms of a column
+_FEWEST = 5  # sampled rows with a term before it is named, so that no single row shows
+_ONE_SIGNED = (
+    0.9  # A total is shared out if it is at least this part of the absolute values' total.
+)
 
 
-def profiles(clusters: Cells, reader: Reader) -> dict[str, Any]:
-    """Fields with an entry for each cluster, or for the first ones."""
-    transform = reader.transform
-    centres, deviation = transform.project(clusters.mean), np.sqrt(clusters.variance)
-    own = deviation / transform.stretch(centres.shape[1]) if transform.is_linear else deviation
-    squares = (own**2 + (clusters.mean - centres) ** 2).sum(axis=1)
-    fields: dict[str, Any] = {
-        "radius": transform.from_straight(np.sqrt(squares)),
-        "centre": spelled(reader, transform.restore(centres)),
-    }
-    if transform.is_geographic or not len(clusters):
-        return fields
-    n = max(_DETAILED_VALUES // centres.shape[1], 1)
-    fields["std"] = transform.deviations(centres[:n], deviation[:n])
-    for name, bounds in ("min", clusters.low), ("max", clusters.high):
-        fields[name] = spelled(reader, transform.restore_bounds(bounds[:n]))
-    shares = clusters.mean / transform.stretch(centres.shape[1])
-    if categories := [one for one in _spans(reader) if isinstance(one.encoder, Category)]:
-        names = reader.names
-        fields["categories"] = [
-            {names[one.values.start]: _commonest(one, row) for one in categories}
-            for row in shares[:n]
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One column. Arrays have an entry for each stratum."""
+
+    name: str
+    kind: str
+    exact: bool
+    n_sampled: np.ndarray
+    # From 0 to 1: how far the stratum differs from the other rows. It is the Kolmogorov-Smirnov
+    # distance for numbers, and the lead in the share of the first term for terms.
+    contrast: np.ndarray
+
+    def of(self, stratum: int) -> dict[str, Any]:
+        """The entry in the summary."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class NumberProfile(Profile):
+    quartiles: np.ndarray  # (strata + 1, 3) and last those of all rows, as in the next two
+    missing: np.ndarray
+    totals: np.ndarray | None
+    is_one_signed: bool
+    rank: np.ndarray  # the mean place of the stratum's values among all, from 0 to 1
+
+    def of(self, stratum: int) -> dict[str, Any]:
+        found = dict(zip(("q1", "median", "q3"), self.spelled(stratum), strict=True))
+        found["missing"] = self.missing[stratum].round(6)
+        if self.totals is not None:
+            found["total"] = self.totals[stratum]
+            if self.is_one_signed:
+                found["share_of_total"] = (self.totals[stratum] / self.totals[ALL]).round(6)
+        return found
+
+    def spelled(self, stratum: int) -> list[Any]:
+        values = self.quartiles[stratum].tolist()
+        if self.kind not in TIMES:
+            return values
+        unit = "D" if self.kind == "date" else "s"
+        return [iso(unit, one) if np.isfinite(one) else None for one in values]
+
+
+@dataclass(frozen=True, eq=False)
+class TermProfile(Profile):
+    # For each stratum the most over-represented terms, and last the commonest in all rows
+    terms: list[list[dict[str, Any]]]
+
+    def of(self, stratum: int) -> dict[str, Any]:
+        return {"values": self.terms[stratum]}
+
+
+def profile(column: Column, counts: np.ndarray, *, is_feature: bool) -> Profile:
+    """`counts` has the rows of each stratum."""
+    with np.errstate(all="ignore"):
+        if isinstance(column, Numbers):
+            return _of_numbers(column, counts)
+        return _of_terms(column, counts, 1 if is_feature else _FEWEST)
+
+
+def _of_numbers(column: Numbers, counts: np.ndarray) -> NumberProfile:
+    rows, n = column.rows, len(counts)
+    order = np.flatnonzero(np.isfinite(column.values))
+    order = order[np.argsort(column.values[order])]
+    values, weight, stratum = column.values[order], rows.weight[order], rows.stratum[order]
+    grouped = np.argsort(stratum, kind="stable")
+    quartiles = np.vstack(
+        [
+            _quartiles(values[grouped], weight[grouped], stratum[grouped], n),
+            _quartiles(values, weight, np.zeros(len(values), np.int64), 1),
         ]
-    return fields | {"traits": _traits(clusters, reader, fields["centre"], shares)}
+    )
+    present, sampled = np.bincount(stratum, weight, n), np.bincount(rows.stratum, rows.weight, n)
+    missing = 1 - _with_all(present) / _with_all(sampled)
+    totals = np.bincount(stratum, weight * values, n) if column.totals is None else column.totals
+    passed = np.cumsum(weight)
+    edges = values[np.searchsorted(passed, np.arange(_BINS) / _BINS * weight.sum())[: len(values)]]
+    # A value that is an edge has a bin of its own, since many rows may share it.
+    bins = np.searchsorted(edges, values) + np.searchsorted(edges, values, "right")
+    table = np.bincount(stratum * np.int64(2 * _BINS + 1) + bins, weight, n * (2 * _BINS + 1))
+    table = table.reshape(n, -1)
+    shares, overall = table / present[:, None], table.sum(axis=0) / present.sum()
+    gap = abs(np.cumsum(shares - overall, axis=1)).max(axis=1)
+    return NumberProfile(
+        column.name,
+        column.kind,
+        rows.exact,
+        np.bincount(stratum, rows.seen[order], n),
+        _against_the_others(gap, present),
+        quartiles,
+        missing.clip(0),
+        _with_all(totals) if column.kind == "number" else None,
+        bool(weight @ values >= _ONE_SIGNED * (weight @ abs(values)) > 0),
+        shares @ (np.cumsum(overall) - overall / 2),
+    )
 
 
-def treatments(reader: Reader) -> list[dict[str, Any]]:
-    """What the transform does to each feature that it changes."""
-    names, factors = reader.names, reader.transform.stretch(reader.n_dimensions)
-    found = []
-    for encoder, values, axes in _spans(reader):
-        factor = factors[axes]
-        if isinstance(encoder, Linear) and all(factor == 1):
-            continue
-        name = reader.features[reader.starts.index(values.start)]
-        entry = {
-            "feature": ", ".join(names[values]) if isinstance(encoder, Place) else name,
-            "rule": encoder.tag,
-            "factor": factor[0] if all(factor == factor[0]) else None,
-        }
-        if isinstance(encoder, Log):
-            entry["knee"] = encoder.knee
-        elif isinstance(encoder, Cyclic):
-            entry["period"] = encoder.period
-        elif isinstance(encoder, Category):
-            entry["levels"] = encoder.names
-        found.append(entry)
-    return found
+def _quartiles(values: np.ndarray, weight: np.ndarray, group: np.ndarray, n: int) -> np.ndarray:
+    """(n, 3) of values in order of group and size: as pandas has them, if weights are repeats."""
+    if not len(values):
+        return np.full((n, 3), np.nan)
+    sizes, passed = np.bincount(group, weight, n), np.cumsum(weight)
+    place = np.maximum(sizes - 1, 0)[:, None] * [0.25, 0.5, 0.75]
+    before, last = (
+        (np.cumsum(sizes) - sizes)[:, None],
+        np.cumsum(np.bincount(group, minlength=n)) - 1,
+    )
+    low, high = (
+        values[np.minimum(np.searchsorted(passed, before + one + 1e-3), last[:, None])]
+        for one in (np.floor(place), np.ceil(place))
+    )
+    return np.where(sizes[:, None] > 0, low + place % 1 * (high - low), np.nan)
 
 
-def _spans(reader: Reader) -> list[Span]:
-    if isinstance(reader.transform, TableTransform):
-        return reader.transform.spans
-    if reader.transform.is_geographic:
-        return []
-    return [
-        Span(Linear(end - start), slice(start, end), slice(start, end))
-        for start, end in zip(reader.starts, reader.starts[1:], strict=False)
-    ]
+def _of_terms(column: Terms, counts: np.ndarray, fewest: int) -> TermProfile:
+    rows, n, n_terms = column.rows, len(counts), max(len(column.texts), 1)
+    sampled, seen = (np.bincount(rows.stratum, one, n) for one in (rows.weight, rows.seen))
+    weight = rows.weight[column.row]
+    overall = np.bincount(column.term, weight, n_terms) / sampled.sum()
+    is_shared = np.bincount(column.term, rows.seen[column.row], n_terms) >= fewest
+    keys = rows.stratum[column.row] * np.int64(n_terms) + column.term
+    pairs, which = np.unique(keys, return_inverse=True)
+    stratum, term = np.divmod(pairs, n_terms)
+    share = np.bincount(which, weight) / sampled[stratum]
+    gain = share * np.log(share / overall[term])
+    telling = is_shared[term] & (share > 1.001 * overall[term])
+    if column.kind == "words":  # Among thousands of words, some lead by chance.
+        telling &= (share * seen[stratum] >= fewest) & (gain * seen[stratum] > fewest)
+    terms: list[list[dict[str, Any]]] = [[] for _ in range(n)]
+    lead = np.zeros(n)
+    for at in np.flatnonzero(telling)[np.argsort(-gain[telling], kind="stable")].tolist():
+        if len(listed := terms[stratum[at]]) < _LISTED:
+            lead[stratum[at]] = lead[stratum[at]] or share[at] - overall[term[at]]
+            shares = {"share": share[at].round(6), "share_of_all": overall[term[at]].round(6)}
+            listed.append({"value": column.texts[term[at]], **shares})
+    commonest = [at for at in np.argsort(-overall, kind="stable")[:_LISTED] if is_shared[at]]
+    terms.append([{"value": column.texts[at], "share": overall[at].round(6)} for at in commonest])
+    contrast = _against_the_others(lead, sampled)
+    return TermProfile(column.name, column.kind, rows.exact, seen, contrast, terms)
 
 
-def _commonest(span: Span, shares: np.ndarray) -> list[dict[str, Any]]:
-    levels: Any = span.encoder
-    shares = shares[span.axes].round(6)
-    order = np.argsort(-shares, kind="stable")[:_SHARES]
-    return [{"value": levels.names[at], "share": shares[at]} for at in order if shares[at] > 0]
+def _against_the_others(gap: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """From a stratum's gap to all rows, which is small for a large one however it differs."""
+    return np.nan_to_num(gap / (1 - sizes / sizes.sum()), posinf=0)
 
 
-def _traits(
-    clusters: Cells, reader: Reader, centres: np.ndarray, shares: np.ndarray
-) -> list[list[dict[str, Any]]]:
-    """For each cluster, the features in which it lies furthest from the others."""
-    sizes = np.maximum(clusters.count, 1)
-    offsets = clusters.mean - np.average(clusters.mean, axis=0, weights=sizes)
-    spread = np.sqrt(np.average(offsets**2 + clusters.variance, axis=0, weights=sizes))
-    varies = spread > 1e-12 * abs(clusters.mean[0])
-    apart = np.divide(offsets, spread, out=np.zeros(offsets.shape), where=varies)
-    gaps = np.zeros(centres.shape)  # by value
-    unordered = {}
-    for span in _spans(reader):
-        encoder, values, axes = span
-        if encoder.is_ordered:
-            gaps[:, values] = apart[:, axes]
-        elif isinstance(encoder, Category):  # A level that few rows have says little about them.
-            apart[:, axes] *= shares[:, axes] >= 0.25
-            gaps[:, values.start] = apart[:, axes].max(axis=1).clip(0)
-            unordered[values.start] = span
-        elif isinstance(encoder, Cyclic | Place):
-            whole = np.sqrt((spread[axes] ** 2).sum()) or np.inf
-            gaps[:, values.start] = np.linalg.norm(offsets[:, axes], axis=1) / whole
-            unordered[values.start] = span
-    names = reader.names
-    times = {at for at, kind in zip(reader.starts, reader.kinds, strict=False) if kind in TIMES}
-
-    def trait(i: int, j: int) -> dict[str, Any]:
-        found = {"feature": names[j], "value": centres[i, j]}
-        if j not in unordered:
-            sides = ("early", "late") if j in times else ("low", "high")
-            return found | {"side": sides[int(gaps[i, j] > 0)]}
-        encoder, values, axes = unordered[j]
-        if isinstance(encoder, Category):
-            level = apart[i, axes].argmax()
-            return found | {"value": encoder.names[level], "share": shares[i, axes][level].round(6)}
-        return found | {"value": centres[i, values].tolist()} if encoder.shape[0] > 1 else found
-
-    furthest = np.argsort(-abs(gaps), axis=1, kind="stable")[:, :_TRAITS].tolist()
-    return [
-        [trait(i, j) for j in row if abs(gaps[i, j]) > _NOTABLE] for i, row in enumerate(furthest)
-    ]
+def _with_all(values: np.ndarray) -> np.ndarray:
+    return np.append(values, values.sum())

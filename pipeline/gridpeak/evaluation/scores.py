@@ -15,6 +15,9 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.metrics import scores
 from gridpeak_algorithms.metrics.scores import Draw, Silhouettes
 
+from .stability import stabilities
+from .verdict import Judgement, judge
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -24,6 +27,7 @@ class Evidence:
     clusters: Cells
     rows: Draw
     members: np.ndarray  # (n,) the position in `clusters` of each row's cluster
+    labelled: Labelled | None
 
     @classmethod
     def of(cls, model: Model, labelled: Labelled | None = None, rows: Draw | None = None) -> Self:
@@ -38,11 +42,19 @@ class Evidence:
         ids = model.labels_of(rows.points) if known is None else known[rows.cell]
         kept = np.isin(ids, clusters.key)
         rows = Draw(rows.points[kept], rows.weights[kept], rows.cell[kept], rows.whole)
-        return cls(model, clusters, rows, np.searchsorted(clusters.key, ids[kept]))
+        return cls(model, clusters, rows, np.searchsorted(clusters.key, ids[kept]), labelled)
 
     @cached_property
     def silhouettes(self) -> Silhouettes:
         return scores.silhouettes(self.clusters, self.rows, self.members)
+
+    @cached_property
+    def stability(self) -> np.ndarray:
+        return stabilities(self.model, self.labelled, self.clusters.key)
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        return judge(self.model, self.labelled, self.clusters, lambda: self.stability)
 
     def contact(self) -> float:
         return scores.contact(self.rows, self.members)

@@ -1,79 +1,56 @@
-"""A sweep's PC charts, as its summary lists them."""
+"""How well each cluster survives resampling (Hennig, 2007), for any algorithm."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from gridpeak.methods import CHARTED, METHODS
 from gridpeak.model.model import Model
 from gridpeak.options import Options
-from gridpeak.rows.reader import Reader
-from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.metrics.pc_chart import PCChart
-from gridpeak_algorithms.metrics.scores import EXACT_ROWS, Draw
+from gridpeak.steps.cluster import offered
+from gridpeak.steps.label import Labelled
+from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.metrics.jaccard import best_jaccard
+from gridpeak_algorithms.metrics.valleys import nearest_clusters
 
-LARGEST_K = 30  # More bars in a column could not be read.
+from .sampled import positions, sampled_rows
 
-FeatureSets = Sequence[tuple[str, ...]]
-
-
-def feature_sets(reader: Reader, options: Options) -> FeatureSets:
-    """The sets that --chart-features names, checked. `each` stands for every single feature."""
-    sets = options.chart_features or ()
-    if sets == (("each",),):
-        sets = tuple((name,) for name in reader.features)
-    if sets and not reader.transform.is_per_column:
-        raise InputError("--geo and --metric cosine use all features as one; drop --chart-features")
-    if sets and not any(1 < k <= LARGEST_K for k in options.ks):
-        raise InputError(f"--chart-features needs --clusters between 2 and {LARGEST_K}")
-    for names in sets:
-        if not names or not set(names) <= set(reader.features):
-            raise InputError(
-                f"--chart-features names {','.join(names)!r}, which is not among the features; "
-                "add it to --features"
-            )
-    return sets
+_RESAMPLES = 3
+_ROWS, _ROWS_EACH = 1024, 16  # in a resample, and at least for each cluster
+_MOST_WORK = 2**23  # rows x clusters x dimensions in a resample that is clustered again
 
 
-def pc_charts(
-    models: dict[int, Model], rows: Draw, sets: FeatureSets, options: Options
-) -> dict[str, Any]:
-    """The chart of the sweep itself, and those of the feature sets with the most stable first."""
-    ks = [k for k in models if 1 < k <= LARGEST_K]
-    if not ks:
-        return {}
-    reader = models[ks[0]].reader
-    points, weights = rows.points[:EXACT_ROWS], rows.weights[:EXACT_ROWS]
-    owners = np.repeat(reader.features, np.maximum(reader.widths, 1))
-    owners = owners[reader.transform.sources(len(owners))] if sets else owners
-    algorithm = CHARTED if METHODS[options.algorithm].nested else options.algorithm
-    sweep = partial(METHODS[algorithm].sweep, seed=options.seed)
-    if algorithm == options.algorithm:
-        whole = PCChart.of(ks, [models[k].labels_of(points) for k in ks], weights)
+def stabilities(model: Model, labelled: Labelled | None, ids: np.ndarray) -> np.ndarray:
+    """For each of the rising cluster `ids`, its mean Jaccard index with its best match in each
+    resample. NaN for a cluster that the sample misses. An algorithm may have measured its own."""
+    if (own := model.stability) is not None:
+        order = np.argsort(model.ids)
+        return own[order[np.searchsorted(model.ids, ids, sorter=order)]]
+    size = max(_ROWS, _ROWS_EACH * len(ids))
+    sample, found = sampled_rows(model, labelled, min(2 * size, 8192))
+    rows, labels = sample.cells(), positions(ids, found)
+    if len(ids) < 2 or len(rows) < 2:
+        return np.ones(len(ids))
+    can_refit = model.known_state and not model.method.exact and len(rows) > 2 * len(ids)
+    if can_refit and size * len(ids) * model.reader.n_dimensions <= _MOST_WORK:
+        trials = list(_refits(model, rows, size))
     else:
-        whole = PCChart.fit(points, weights, ks, sweep)
-    charts = [PCChart.fit(points[:, np.isin(owners, names)], weights, ks, sweep) for names in sets]
-    # A feature with too few values to go all the way is stable only for want of a choice.
-    ranked = sorted(
-        zip(charts, sets, strict=True),
-        key=lambda pair: (pair[0].ks[-1] < ks[-1], -np.nan_to_num(pair[0].stability, nan=-1)),
-    )
-    return {
-        "pc_chart": _listed(whole, reader.features, algorithm),
-        "feature_charts": [_listed(chart, names, algorithm) for chart, names in ranked],
-    }
+        # The noise counts as one more cluster, so that it can claim rows too.
+        trials = [(np.arange(len(rows)), nearest_clusters(rows.mean, labels + 1) - 1)]
+    scores = [best_jaccard(labels[at], other, rows.weight[at], len(ids)) for at, other in trials]
+    with np.errstate(invalid="ignore"):
+        return np.nansum(scores, axis=0) / np.isfinite(scores).sum(axis=0)
 
 
-def _listed(chart: PCChart, features: Sequence[str], algorithm: str) -> dict[str, Any]:
-    return {
-        "features": features,
-        "algorithm": algorithm,
-        "stability": chart.stability,
-        "ks": chart.ks,
-        "ribbons": [
-            [[a, b, round(flow[a, b], 6)] for a, b in np.argwhere(flow).tolist()]
-            for flow in chart.flows
-        ],
-    }
+def _refits(model: Model, rows: Cells, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some of the rows, and the labels that the algorithm gives them when it sees no others."""
+    options = Options().resuming(model.algorithm, model.parameters)
+    options = replace(options, init=None, distance=None, min_cluster_size=None)
+    given, rng = offered(model.state, options), np.random.default_rng(options.seed)
+    k, total = len(model.ids), model.state.survey.weight
+    for seed in range(_RESAMPLES):
+        at = np.sort(rng.permutation(len(rows))[: min(size, -(-3 * len(rows) // 4))])
+        weight = rows.weight[at] * (total / rows.weight[at].sum())
+        some = Cells.of_points(rows.mean[at], weight, rows.count[at])
+        anew = {"rows": some, "constraints": None, "seed": seed, "k": min(k, len(at))}
+        yield at, model.method.fit(some, **given | anew).labels

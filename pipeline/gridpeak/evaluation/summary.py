@@ -8,14 +8,17 @@ import numpy as np
 from gridpeak import __version__
 from gridpeak.model.model import Model
 from gridpeak.steps.label import Labelled
+from gridpeak.steps.strata import listed_ids
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 
-from .profiles import profiles, treatments
+from .cautions import cautions
+from .centres import centres_of, treatments
+from .describe import describe
+from .sampled import positions
 from .scores import Evidence, clusters_of, truth_scores
 
 FORMAT_VERSION = 1
-LISTED_CLUSTERS = 1000
 _SCORED_ROWS = 5  # fewer say nothing about one cluster's silhouette
 
 
@@ -24,12 +27,17 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
     reader, facts = model.reader, model.facts
     counts = labelled.counts if labelled else model.state.counts
     found = clusters_of(model, labelled)
-    real = np.flatnonzero(found.key != NOISE)
-    listed = real[np.argsort(-found.count[real], kind="stable")[:LISTED_CLUSTERS]]
+    listed = found.take(np.isin(found.key, listed_ids(found)[1:]))
+    listed = listed.take(np.argsort(-listed.count, kind="stable"))
+    parameters = model.parameters | facts.chosen
     with np.errstate(over="ignore", invalid="ignore"):
         evidence = Evidence.of(model, labelled)
         scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
-        clusters = _describe(found.take(listed), model, evidence)
+        described, profiles = describe(model, labelled, found)
+        clusters = [
+            one | plain(described.get(one["id"], {})) for one in _listed(listed, model, evidence)
+        ]
+        warnings = plain(list(cautions(model, found, parameters)))
     gaps = {name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n}
     scaling = reader.transform.scaling() if reader.transform.is_linear else None
     return {
@@ -44,18 +52,21 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         "n_invalid": int(counts.n_invalid),
         "n_noise": int(found.count[found.key == NOISE].sum()),
         "n_clusters": len(model.ids),
+        "verdict": evidence.judgement.verdict,
+        "warnings": warnings,
         "n_cells": len(model.clustering.labels),
         "smallest_visible_cluster": facts.smallest_visible,
         "invalid_by_feature": {} if reader.impute else gaps,
         "imputed_by_feature": gaps if reader.impute else {},
         "scores": plain(scores),
-        "parameters": plain(model.parameters | facts.chosen),
+        "parameters": plain(parameters),
         "chosen": list(facts.chosen),
         "scaling": plain(scaling) or None,
         "transform": plain(treatments(reader)),
         "constraints": facts.constraints,
         "notes": list(model.clustering.notes),
         "levels": listed_levels(model),
+        "profiles": plain(profiles),
         "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
     }
 
@@ -83,14 +94,15 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _describe(clusters: Cells, model: Model, evidence: Evidence) -> list[dict[str, Any]]:
+def _listed(clusters: Cells, model: Model, evidence: Evidence) -> list[dict[str, Any]]:
     columns = {
         "id": clusters.key,
         "size": clusters.count,
         "weight": clusters.weight,
         "silhouette": _silhouettes(clusters.key, evidence),
-        "stability": _stabilities(clusters.key, model),
-        **profiles(clusters, model.reader),
+        "stability": _of_ids(clusters.key, evidence.clusters.key, evidence.stability),
+        "valley": _of_ids(clusters.key, evidence.clusters.key, evidence.judgement.valleys.round(3)),
+        **centres_of(clusters, model.reader),
     }
     lists = {name: plain(column) for name, column in columns.items()}
     return [
@@ -99,12 +111,9 @@ def _describe(clusters: Cells, model: Model, evidence: Evidence) -> list[dict[st
     ]
 
 
-def _stabilities(ids: np.ndarray, model: Model) -> np.ndarray:
-    """The stability of each of these clusters, or NaN."""
-    if (stability := model.stability) is None:
-        return np.full(len(ids), np.nan)
-    order = np.argsort(model.ids)
-    return stability[order[np.searchsorted(model.ids, ids, sorter=order)]]
+def _of_ids(ids: np.ndarray, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each id, the value that goes with it among the rising `keys`, or NaN."""
+    return np.append(values, np.nan)[positions(keys, ids)]
 
 
 def _silhouettes(ids: np.ndarray, evidence: Evidence) -> np.ndarray:
@@ -113,5 +122,4 @@ def _silhouettes(ids: np.ndarray, evidence: Evidence) -> np.ndarray:
     scored, which, rows = np.unique(members, return_inverse=True, return_counts=True)
     means = np.bincount(which, weights * values) / np.bincount(which, weights)
     means = np.where(whole | (rows >= _SCORED_ROWS), means, np.nan)
-    by_id = dict(zip(evidence.clusters.key[scored].tolist(), means, strict=True))
-    return np.array([by_id.get(one, np.nan) for one in ids.tolist()])
+    return _of_ids(ids, evidence.clusters.key[scored], means)

@@ -149,6 +149,8 @@ class Options:
     add: tuple[str, ...] = option(
         "write", Many(Choice(OUTPUTS), "a,b"),
         "More columns for each row: strength, probabilities, distance, outlier, levels, core.", ())
+    examples: bool = option(
+        "write", FLAG, "Show each cluster's example rows in the report too.", False)
 
     scheduler: str | None = option("job", TEXT, "Address of a running Dask scheduler.")
     cluster_config: str | None = option("job", TEXT, "File that describes a Dask cluster.")
@@ -160,7 +162,8 @@ class Options:
     overwrite: bool = option("job", FLAG, "Replace an earlier OUTPUT.", False)
     report: bool = option("job", FLAG, "Write report.html.", True)
     projection: Projection = option(  # noqa: RUF009
-        "job", one_of(Projection), "How the report maps over two features.", "pca")
+        "job", one_of(Projection),
+        "How the report maps over two features. auto takes umap for embeddings, else pca.", "auto")
     log_format: str = option("job", one_of(LogFormat), "Form of the log lines.", "text")
     quiet: bool = option("job", FLAG, "Print errors only.", False)
 
@@ -279,13 +282,19 @@ def switch(name: str, *, on: bool) -> str:
     return ("--" if on else "--no-") + name.replace("_", "-")
 
 
+def repeated(command: str, options: Options) -> dict[str, Any]:
+    """The options that repeat a command's result. Secrets are left out."""
+    unsaid = ("storage_options", "config", "overwrite", "quiet")
+    named = options.named(*SCOPES[command])
+    return {name: value for name, value in named.items() if name not in unsaid}
+
+
 def arguments(command: str, options: Options) -> list[str]:
-    """The command-line words for the options that a command takes. Secrets are left out."""
+    """The same as words of the command line."""
     words = []
-    for name, value in options.named(*SCOPES[command]).items():
+    for name, value in repeated(command, options).items():
         kind = DECLARED[name].metadata["type"]
-        if name not in ("storage_options", "config", "overwrite", "quiet"):
-            words += [switch(name, on=value)] if kind is FLAG else [flag(name), _spell(kind, value)]
+        words += [switch(name, on=value)] if kind is FLAG else [flag(name), _spell(kind, value)]
     return words
 
 

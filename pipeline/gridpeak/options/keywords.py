@@ -69,6 +69,7 @@ class _Write(TypedDict, total=False):
     keep: Names | None
     label_column: str
     add: Names
+    examples: bool
 
 
 class _Algorithm(TypedDict, total=False):

@@ -20,6 +20,15 @@ _OPTION_OF = {flag(name): name for name in DECLARED if name != "ks"} | {"-k": "k
 _FLAG = re.compile(
     r"(?<![\w/'\"-])(--[a-z][a-z-]*[a-z]|-k)(?![\w/-])(?: ([\w.,+-]*\w|[.,](?= |$)))?"
 )
+_ARGUMENTS = {
+    "{input}": """\
+input : DataFrame, str, path-like or a list of paths
+    A pandas, polars, Arrow or Dask table, or Parquet or CSV files, folders, globs or URLs.""",
+    "{output}": """\
+output : str or path-like, optional
+    The folder or URL to write to. It must be new or empty, unless `overwrite` is set. By default
+    it is a temporary folder, which lasts as long as the result.""",
+}
 
 
 def as_keywords(text: str, aliases: Mapping[str, str] | None = None) -> str:
@@ -61,6 +70,8 @@ def command(function: Function) -> Function:
     if "{options}" in (function.__doc__ or ""):
         entries = "\n".join(map(entry, taken_by(function.__name__)))
         function.__doc__ = cleandoc(function.__doc__ or "").replace("{options}", entries)
+        for name, text in _ARGUMENTS.items():
+            function.__doc__ = function.__doc__.replace(name, text)
     return keywords_in_errors()(function)
 
 

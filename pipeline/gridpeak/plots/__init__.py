@@ -1,12 +1,13 @@
-"""The report's plots, for matplotlib. Each takes a `Result` and an `ax`, and returns the `ax`.
+"""The report's plots, for matplotlib.
 
-Without an `ax`, a new figure is made.
+Each takes a `Result` or a fitted estimator, and an `ax`, which it returns. Without an `ax`, a new
+figure is made.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-from gridpeak.evaluation.findings import Findings
+from gridpeak.evaluation.findings import Estimator, Findings, findings_of, model_of
 from gridpeak.evaluation.scores import Evidence
 from gridpeak_algorithms.errors import InputError
 
@@ -28,17 +29,21 @@ __all__ = [
 
 
 def cluster_map(
-    result: Findings, ax: Any = None, *, projection: str = "pca", algorithm: str | None = None
+    result: Findings | Estimator,
+    ax: Any = None,
+    *,
+    projection: str = "auto",
+    algorithm: str | None = None,
 ) -> Any:
     """A sample of the rows, coloured by cluster.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
-    projection : {"pca", "tsne"}, default="pca"
+    projection : {"auto", "pca", "umap", "tsne"}, default="auto"
         How more than two features are mapped.
     algorithm : str, optional
         Draw this model of a comparison, and not the recommended one.
@@ -47,21 +52,22 @@ def cluster_map(
     -------
     matplotlib.axes.Axes
     """
-    models = {model.algorithm: model for model in (*result.compared, result.model)}
-    model = models.get(algorithm or result.model.algorithm)
+    own = model_of(result)
+    models = {model.algorithm: model for model in (*getattr(result, "compared", ()), own)}
+    model = models.get(algorithm or own.algorithm)
     if model is None:
         raise InputError(f"this result has no model of {algorithm}; it has {', '.join(models)}")
     title = algorithm or "Cluster map"
     return draw(maps.cluster_map(model, maps.Scene.of(model, projection), title), ax)
 
 
-def decision_graph(result: Findings, ax: Any = None) -> Any:
+def decision_graph(result: Findings | Estimator, ax: Any = None) -> Any:
     """Delta against rho, with the top peaks named by their cells, for the `centres` of `recut`.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -69,16 +75,16 @@ def decision_graph(result: Findings, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(graphs.decision_graph(result.model), ax, "gsdpc, gsdpc-paper or dpc")
+    return _draw(graphs.decision_graph(model_of(result)), ax, "gsdpc, gsdpc-paper or dpc")
 
 
-def levels(result: Findings, ax: Any = None) -> Any:
+def levels(result: Findings | Estimator, ax: Any = None) -> Any:
     """The nested levels as an icicle chart: each cluster lies under the one that it is part of.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -86,16 +92,16 @@ def levels(result: Findings, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(icicle(result.model), ax, "gsdpc, and two levels or more")
+    return _draw(icicle(model_of(result)), ax, "gsdpc, and two levels or more")
 
 
-def dendrogram(result: Findings, ax: Any = None) -> Any:
+def dendrogram(result: Findings | Estimator, ax: Any = None) -> Any:
     """The last 32 branches of the tree, and the cut.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -103,16 +109,16 @@ def dendrogram(result: Findings, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(graphs.dendrogram(result.model), ax, "hierarchical, and two distinct rows")
+    return _draw(graphs.dendrogram(model_of(result)), ax, "hierarchical, and two distinct rows")
 
 
-def silhouettes(result: Findings, ax: Any = None) -> Any:
+def silhouettes(result: Findings | Estimator, ax: Any = None) -> Any:
     """The silhouettes of sampled rows in each of the 40 largest clusters, and their mean.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -120,16 +126,16 @@ def silhouettes(result: Findings, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(graphs.silhouettes(Evidence.of(result.model)), ax, "from 2 to 10,000 clusters")
+    return _draw(graphs.silhouettes(Evidence.of(model_of(result))), ax, "from 2 to 10,000 clusters")
 
 
-def elbow(result: Findings, ax: Any = None) -> Any:
+def elbow(result: Findings | Estimator, ax: Any = None) -> Any:
     """A sweep's inertia against k.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -137,16 +143,16 @@ def elbow(result: Findings, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(graphs.sweep_curve(result.summary, "inertia"), ax, "a sweep")
+    return _draw(graphs.sweep_curve(findings_of(result).summary, "inertia"), ax, "a sweep")
 
 
-def silhouette_by_k(result: Findings, ax: Any = None) -> Any:
+def silhouette_by_k(result: Findings | Estimator, ax: Any = None) -> Any:
     """A sweep's mean silhouette against k.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -154,18 +160,22 @@ def silhouette_by_k(result: Findings, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(graphs.sweep_curve(result.summary, "silhouette"), ax, "a sweep with a k above 1")
+    return _draw(
+        graphs.sweep_curve(findings_of(result).summary, "silhouette"),
+        ax,
+        "a sweep with a k above 1",
+    )
 
 
 def pc_chart(
-    result: Findings, ax: Any = None, *, features: str | Sequence[str] | None = None
+    result: Findings | Estimator, ax: Any = None, *, features: str | Sequence[str] | None = None
 ) -> Any:
     """A sweep's PC chart: how the clusters split and recombine as k grows.
 
     Parameters
     ----------
-    result : Result
-        What a command returned, or `Result.load` opened.
+    result : Result or estimator
+        What a command returned or `Result.load` opened, or a fitted estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
     features : str or list of str, optional
@@ -176,10 +186,13 @@ def pc_chart(
     matplotlib.axes.Axes
     """
     if features is None:
-        listed = result.summary.get("pc_chart")
+        listed = findings_of(result).summary.get("pc_chart")
         return _draw(listed and graphs.pc_chart(listed), ax, "a sweep with a k from 2 to 30")
     names = features.split(",") if isinstance(features, str) else features
-    by_set = {frozenset(one["features"]): one for one in result.summary.get("feature_charts", ())}
+    by_set = {
+        frozenset(one["features"]): one
+        for one in findings_of(result).summary.get("feature_charts", ())
+    }
     listed, title = by_set.get(frozenset(names)), ", ".join(names)
     chart = listed and graphs.pc_chart(listed, title)
     return _draw(chart, ax, f"a sweep with {title} among its chart_features")

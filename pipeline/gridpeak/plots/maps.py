@@ -11,12 +11,16 @@ from gridpeak.rows.spelling import axis_names, speller_of
 from gridpeak_algorithms.choices import Projection, check_choice
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.features.projection import in_view, principal_plane, tsne_plane
+from gridpeak_algorithms.spatial.umap import umap_plane
 
 from .chart import Axis, Chart, Label, Mark, Picture
 from .palette import COLOURS, Palette, dots
 
 _DOTS = 5000  # more rows become a density picture
-_TSNE_ROWS = 2000
+_MOST_ROWS = {"tsne": 2000, "umap": 4000}
+_FLAT = (
+    8  # A list with more values than this is an embedding, and so are four times as many columns.
+)
 _PIXELS = 800
 _SHADES = 12
 _LABELLED = 120
@@ -31,27 +35,32 @@ class Scene(NamedTuple):
     x: Axis
     y: Axis
     aspect: float
-    method: str  # "features", "histogram", "pca" or "tsne"
+    method: str  # "features", "histogram", "pca", "umap" or "tsne"
     n_hidden: int  # sampled rows that lie far outside the frame
 
     @classmethod
-    def of(cls, model: Model, projection: str = "pca") -> Self:
+    def of(cls, model: Model, projection: str = "auto") -> Self:
         check_choice("projection", projection, Projection)
         reader = model.reader
         n_axes = len(reader.names) if reader.transform.is_linear else reader.n_dimensions
+        if projection == "auto":
+            is_embedding = max(reader.widths) > _FLAT or n_axes >= 4 * _FLAT
+            projection = "umap" if is_embedding else "pca"
         method = {1: "histogram", 2: "features"}.get(n_axes, projection)
-        most = max(min(2**21 // reader.n_dimensions, 65_536), _TSNE_ROWS)
-        points, weights = _rows(model.state, _TSNE_ROWS if method == "tsne" else most)
+        most = max(min(2**21 // reader.n_dimensions, 65_536), 4000)
+        points, weights = _rows(model.state, min(most, _MOST_ROWS.get(method, most)))
         shown = in_view(points) | _heavy(weights)
         points, weights = points[shown], weights[shown]
-        method = "pca" if method == "tsne" and len(points) < 5 else method
+        method = "pca" if method in _MOST_ROWS and len(points) < 5 else method
         places, names, units = _lay_out(points, weights, reader, method)
         x, y = (Axis.around(name, along) for name, along in zip(names, places.T, strict=True))
         if reader.transform.is_geographic:
             x = x._replace(ticks={at: f"{at - 360 * (at > 180):.9g}" for at in x.ticks})
         if method in ("histogram", "features"):
             x, y = _in_own_units(x, 0, reader), _in_own_units(y, n_axes - 1, reader)
-        if method == "histogram":
+        if method in _MOST_ROWS:  # Their axes have no units.
+            x = x._replace(ticks={})
+        if method == "histogram" or method in _MOST_ROWS:
             y = y._replace(ticks={})
         aspect = (y.high - y.low) * units[1] / ((x.high - x.low) * units[0])
         aspect = aspect if 0.3 < aspect < 1.5 else 0.6
@@ -91,6 +100,8 @@ def _lay_out(
     transform = reader.transform
     if method == "tsne":
         return tsne_plane(points, 0).astype(np.float64), ["t-SNE 1", "t-SNE 2"], np.ones(2)
+    if method == "umap":
+        return umap_plane(points, principal_plane(points)[0]), ["UMAP 1", "UMAP 2"], np.ones(2)
     if method == "pca":
         places, shares = principal_plane(points)
         names = [f"PC {n} ({share:.0%} of the variance)" for n, share in enumerate(shares, 1)]
@@ -123,7 +134,9 @@ def _in_own_units(axis: Axis, at: int, reader: Reader) -> Axis:
         words = list(map(speller, rows[:, source]))
         words = [one[:10] for one in words] if np.ptp(rows[:, source]) > 7 * 86_400 else words
         return axis._replace(ticks=dict(list(zip(axis.ticks, words, strict=True))[::2]))
-    words = [f"{float(f'{value:.3g}'):,.12g}" for value in rows[:, source]]
+    words = [
+        f"{float(f'{value:.3g}'):{',' * bool(abs(value) >= 1e4)}.12g}" for value in rows[:, source]
+    ]
     return axis._replace(ticks=dict(zip(axis.ticks, words, strict=True)))
 
 

@@ -1,23 +1,26 @@
 """report.html: one page that needs no network and runs no script."""
 
-from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gridpeak.evaluation.findings import Findings
 from gridpeak.evaluation.scores import Evidence
+from gridpeak.options.python import as_keywords
 from gridpeak.plots import graphs
 from gridpeak.plots.chart import Chart
 from gridpeak.plots.icicle import icicle
 from gridpeak.plots.maps import Scene, cluster_map
 from gridpeak.plots.palette import Palette
-from gridpeak.text import sentences, tables
+from gridpeak.text import sentences, tables, verdict
+from gridpeak.text.groups import largest, others
+from gridpeak.text.values import count
 
-from . import details
+from . import details, profiles
 from .svg import figure
 
-_FEATURE_CHARTS = 12
+_FEATURE_CHARTS, _SHOWN, _FOLDED = 12, 12, 288
 _PAGES = Environment(
     loader=PackageLoader(__name__),
     autoescape=True,
@@ -27,7 +30,7 @@ _PAGES = Environment(
 )
 
 
-def page(result: Findings, projection: str) -> str:
+def page(result: Findings, projection: str, examples: pa.Table | None = None) -> str:
     summary, model = result.summary, result.model
     scene, evidence = Scene.of(model, projection), Evidence.of(model)
     charts = {
@@ -41,7 +44,7 @@ def page(result: Findings, projection: str) -> str:
         "pc_chart": graphs.pc_chart(summary["pc_chart"]) if "pc_chart" in summary else None,
     }
     return _PAGES.get_template("page.html").render(
-        **_opening(result, evidence.contact),
+        **_opening(result),
         scene=scene,
         figures={name: chart and figure(chart) for name, chart in charts.items()},
         compared=[figure(chart) for chart in _compared(result, scene)],
@@ -51,7 +54,8 @@ def page(result: Findings, projection: str) -> str:
         ],
         tables={
             "scores": details.scores(summary),
-            "features": details.features(summary, model.reader.names),
+            "borders": details.borders(summary),
+            **profiles.tables(summary),
             "levels": details.levels(summary),
             "trials": tables.trials(summary),
             "stabilities": tables.stabilities(summary),
@@ -64,48 +68,53 @@ def page(result: Findings, projection: str) -> str:
         },
         constraints=list(details.constraints(summary)),
         changes=list(details.changes(summary)),
-        next_steps=list(sentences.next_steps(summary)),
+        examples=profiles.examples(examples, summary) if examples else [],
+        next_steps=[
+            (text, _in_own_words(command, result))
+            for text, command in sentences.next_steps(summary)
+        ],
     )
 
 
 def card(result: Findings) -> str:
     """The finding and the largest clusters, for a notebook."""
-    opening = _opening(
-        result, lambda: Evidence.of(result.model).contact() if result.model.known_state else 1
-    )
-    return _PAGES.get_template("card.html").render(**opening, trials=tables.trials(result.summary))
+    trials = tables.trials(result.summary)
+    return _PAGES.get_template("card.html").render(**_opening(result), trials=trials)
 
 
-def _opening(result: Findings, contact: Callable[[], float]) -> dict[str, Any]:
+def _opening(result: Findings) -> dict[str, Any]:
     summary, palette = result.summary, Palette(result.model)
-    clusters, total = sentences.largest(summary), sentences.valid_rows(summary)
-    names = result.model.reader.names
+    clusters = largest(summary)[: _SHOWN + _FOLDED]
     return {
         "summary": summary,
-        "headline": sentences.headline(summary),
-        "finding": list(sentences.finding(summary)),
-        "trust": list(sentences.trust(summary, contact)),
-        "remarks": list(sentences.remarks(summary)),
-        "clusters": [
-            {
-                "id": one["id"],
-                "colour": palette.colour(one["id"]),
-                "size": f"{one['size']:,}",
-                "share": sentences.percent(one["size"] / total),
-                "radius": sentences.length(one["radius"], summary["metric"]),
-                "silhouette": tables.score("silhouette", one["silhouette"]),
-                "stability": None if one.get("stability") is None else f"{one['stability']:.2f}",
-                "traits": sentences.traits(one, names, summary["metric"]),
-            }
-            for one in clusters
+        "noun": verdict.noun(summary),
+        "headline": verdict.headline(summary),
+        "warnings": [
+            (*verdict.warning(one), one.get("command") or _as_keywords(one["fix"]))
+            for one in summary.get("warnings", ())
         ],
+        "verdict": [*verdict.verdict(summary), *sentences.recommendation(summary)],
+        "finding": list(sentences.finding(summary)),
+        "trust": list(sentences.trust(summary)),
+        "remarks": [_in_own_words(one, result) for one in sentences.remarks(summary)],
+        "sources": list(profiles.sources(summary)),
+        "first": tables.groups(summary, [*clusters[:_SHOWN], *others(summary)]) if clusters else [],
+        "rest": tables.groups(summary, clusters[_SHOWN:]) if clusters[_SHOWN:] else [],
+        "colours": {str(one["id"]): palette.colour(one["id"]) for one in clusters},
     }
+
+
+def _in_own_words(text: str, result: Findings) -> str:
+    """With keywords in the place of flags, unless the job can be repeated in a shell."""
+    return text if result.summary.get("command", "").startswith("gridpeak ") else as_keywords(text)
+
+
+def _as_keywords(fix: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in fix.items() if value is not None)
 
 
 def _compared(result: Findings, scene: Scene) -> list[Chart]:
     return [
-        cluster_map(
-            model, scene, f"{model.algorithm}: {sentences.count(len(model.ids), 'cluster')}"
-        )
+        cluster_map(model, scene, f"{model.algorithm}: {count(len(model.ids), 'cluster')}")
         for model in result.compared
     ]

@@ -1,16 +1,17 @@
 """The tables that only the report has. The first row is the heading; no rows means no table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from gridpeak.model.model import Model
 from gridpeak.plots.graphs import top_peaks
 from gridpeak.rows.spelling import spelled
-from gridpeak.text.sentences import Summary, count, largest, length, number, percent, place, short
+from gridpeak.text.groups import Summary, has_radius, largest
 from gridpeak.text.tables import SCORES, Table, score
+from gridpeak.text.values import count, length, number, percent, place, short, some
 
 _MEANINGS = {
-    "silhouette": "From -1 to 1: how much nearer rows are to their own cluster than to the next.",
+    "silhouette": "From -1 to 1: how much nearer rows are to their own cluster than to the next. "
+    "It rewards round clusters, and can be high for cuts through one mass.",
     "ari": "Agreement with the reference labels on pairs of rows; 0 is chance and 1 is perfect.",
     "acc": "The share of rows that are right, after matching clusters to the reference labels.",
     "ami": "Information shared with the reference labels; 0 is chance and 1 is perfect.",
@@ -32,31 +33,16 @@ def scores(summary: Summary) -> Table:
     return [["score", "value", "meaning"], *rows]
 
 
-def features(summary: Summary, names: Sequence[str]) -> Table:
-    """Centre and standard deviation of the first features in the largest clusters."""
+def borders(summary: Summary) -> Table:
+    """What the verdict rests on, for the largest clusters."""
+    heads = {"valley": "valley depth", "stability": "stability", "silhouette": "silhouette"}
+    radius = has_radius(summary)
     rows = [
-        [
-            str(one["id"]),
-            *(
-                _value(*cell, one.get("categories", {}))
-                for cell in zip(names, one["centre"][:_LISTED], one["std"], strict=False)
-            ),
-        ]
-        for one in largest(summary)[:_LISTED]
-        if "std" in one
+        [str(one["id"]), *(score(name, one.get(name)) for name in heads)]
+        + [length(one["radius"], summary["metric"])] * radius
+        for one in largest(summary)[: 2 * _LISTED]
     ]
-    return rows and [["cluster", *map(short, names[:_LISTED])], *rows]
-
-
-def _value(name: str, centre: Any, std: float | None, categories: Mapping[str, Any]) -> str:
-    if name in categories:
-        shares = (f"{number(one['value'])} {one['share']:.0%}" for one in categories[name][:2])
-        return ", ".join(shares) or "rare values"
-    if std is None:
-        return number(centre)
-    if isinstance(centre, str):  # a time
-        return f"{centre} ± {number(std / 86_400)} days"
-    return f"{number(centre, std)} ± {number(std)}"
+    return rows and [["cluster", *heads.values()] + ["radius"] * radius, *rows]
 
 
 def levels(summary: Summary) -> Table:
@@ -83,7 +69,7 @@ def peaks(model: Model) -> Table:
             str(cluster) if cell in details["centres"] else "",
             number(details["rho"][cell]),
             length(float(transform.from_straight(details["delta"][cell])), transform.metric),
-            place({"centre": centre}, transform.metric),
+            place(centre, transform.metric),
         ]
         for cell, cluster, centre in zip(cells, model.cell_labels[cells], centres, strict=True)
     ]
@@ -141,11 +127,11 @@ def changes(summary: Summary) -> Iterator[str]:
         yield "No cluster has appeared, vanished, split or merged."
     for kind, word in (("births", "New"), ("deaths", "Gone")):
         if changed[kind]:
-            yield f"{word}: {_ids(changed[kind])}."
+            yield f"{word}: {some(changed[kind], _LISTED)}."
     for split in changed["splits"][:_LISTED]:
-        yield f"Cluster {split['from']} has split into {_ids(split['into'])}."
+        yield f"Cluster {split['from']} has split into {some(split['into'], _LISTED)}."
     for merge in changed["merges"][:_LISTED]:
-        yield f"Clusters {_ids(merge['from'])} have merged into {merge['into']}."
+        yield f"Clusters {some(merge['from'], _LISTED)} have merged into {merge['into']}."
 
 
 def movements(summary: Summary) -> Table:
@@ -156,14 +142,10 @@ def movements(summary: Summary) -> Table:
             str(one["id"]),
             percent(one["share_before"]),
             percent(one["share"]),
-            length(one["shift"], summary["metric"]),
             f"{one['shift_in_radii']:.2f}",
         ]
+        + [length(one["shift"], summary["metric"])] * has_radius(summary)
         for one in moved[:_LISTED]
     ]
-    return rows and [["cluster", "share before", "share now", "moved by", "in radii"], *rows]
-
-
-def _ids(ids: Sequence[int]) -> str:
-    more = f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else ""
-    return ", ".join(map(str, ids[:_LISTED])) + more
+    heading = ["cluster", "share before", "share now", "radii moved"]
+    return rows and [heading + ["distance"] * has_radius(summary), *rows]

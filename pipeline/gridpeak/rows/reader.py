@@ -132,6 +132,13 @@ class Reader:
             for start in range(0, n, step):
                 yield self._batch(block._replace(table=block.table[start : start + step]))
 
+    def points_at(self, table: pa.RecordBatch, rows: np.ndarray) -> np.ndarray:
+        """(n, d) points of the valid rows at these positions in a block's table."""
+        names = list(dict.fromkeys(self.columns))
+        some = [column_at(table, (name,)).take(to_arrow(rows)) for name in names]
+        block = Block(pa.RecordBatch.from_arrays(some, names))
+        return replace(self, weight=None)._batch(block).points
+
     def points_of(self, rows: Sequence[Sequence[float]], what: str) -> np.ndarray:
         """(n, d) points of rows that the user gave in their own units."""
         if set(self.kinds) & set(CATEGORIES):

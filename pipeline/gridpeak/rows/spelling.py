@@ -39,7 +39,7 @@ def speller_of(reader: Reader, at: int) -> Callable[[float], Any] | None:
     if isinstance(encoder, Cyclic):
         form = _CYCLES.get(round(encoder.period)) if kind != "number" else None
         return partial(_in_cycle, form) if form else None
-    return partial(_iso, "D" if kind == "date" else "s") if kind in TIMES else None
+    return partial(iso, "D" if kind == "date" else "s") if kind in TIMES else None
 
 
 def axis_names(reader: Reader) -> list[str]:
@@ -62,7 +62,7 @@ def encoders_of(reader: Reader) -> dict[int, Encoder]:
     return {span.values.start: span.encoder for span in getattr(reader.transform, "spans", ())}
 
 
-def _iso(unit: Any, seconds: float) -> str:
+def iso(unit: Any, seconds: float) -> str:
     ticks = round(np.clip(seconds, -1e17, 1e17) / (_DAY if unit == "D" else 1))
     return str(np.datetime64(ticks, unit))
 

@@ -21,6 +21,7 @@ from gridpeak_algorithms.grid.accumulate import Ledger
 from gridpeak_algorithms.grid.bottom_k import Sample, Sampler, hash_rows
 
 from .labeller import LabelledBatch, Labeller
+from .strata import Strata, StrataPlan, StrataSampler
 
 MAX_TRUTH_PAIRS = 1_000_000
 
@@ -30,6 +31,7 @@ class Labelled(NamedTuple):
     clusters: Cells  # keyed by cluster id, -1 for noise; `count` includes rows without weight
     contingency: Counter[tuple[int | str, int]]  # rows by (truth, cluster id); null truth left out
     sample: Sample  # of `sample_size`, with the rows' cluster ids as its `ids`
+    strata: Strata | None = None  # where there was a plan for them
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,13 @@ class LabelPass:
     truth: str | None = None
     sample_size: int = 0
     tally: bool = True  # False where the clusters' statistics are known already
+    plan: StrataPlan | None = None
+    keys: Sequence[str] = ()  # partition keys, which the plan reads and the output has as folders
 
     def run(self, source: Source, runner: Runner) -> Labelled:
-        return runner.fold("label", self, source.parts, partial(_merge, self.sample_size))
+        return runner.fold(
+            "label", self, source.parts, partial(_merge, self.sample_size, self.plan)
+        )
 
     def __call__(self, number: int, part: Part) -> Labelled:
         reader, to = self.labeller.reader, self.destination
@@ -52,10 +58,11 @@ class LabelPass:
         contingency: Counter[tuple[int | str, int]] = Counter()
         ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
         sampler = Sampler(self.sample_size, d, np.dtype(reader.point_dtype))
-        carry = [*(to.carry if to else ()), self.truth]
+        strata = self.plan and StrataSampler(self.plan, number)
+        carry = [*(to.carry if to else ()), *self.keys, self.truth]
         with LabelWriter(to, number) if to else nullcontext() as writer:
             for labelled in self.labeller.batches(number, part, carry):
-                batch, labels, _ = labelled
+                batch, labels = labelled.batch, labelled.labels
                 counts.add(batch)
                 if self.tally:
                     ledger.add(batch.points, batch.weights, labels + 1)
@@ -66,11 +73,13 @@ class LabelPass:
                     sampler.add(
                         batch.points, batch.weights, hash_rows(batch.points, 0), labels.take
                     )
+                if strata:
+                    strata.add(labelled)
                 if to and writer:
                     writer.write(_output(labelled, to), batch.block.folder)
         clusters = ledger.cells()
         clusters = replace(clusters, key=clusters.key - 1)
-        return Labelled(counts, clusters, contingency, sampler.sample())
+        return Labelled(counts, clusters, contingency, sampler.sample(), strata and strata.strata())
 
 
 def _output(labelled: LabelledBatch, to: Destination) -> pa.RecordBatch:
@@ -100,9 +109,10 @@ def _check_size(contingency: Counter) -> None:
         )
 
 
-def _merge(sample_size: int, parts: Sequence[Labelled]) -> Labelled:
-    counts, clusters, tables, samples = zip(*parts, strict=True)
+def _merge(sample_size: int, plan: StrataPlan | None, parts: Sequence[Labelled]) -> Labelled:
+    counts, clusters, tables, samples, strata = zip(*parts, strict=True)
     contingency: Counter = sum(tables, Counter())
     _check_size(contingency)
     sample = Sample.merge(samples, sample_size)
-    return Labelled(RowCounts.merge(counts), Cells.merge(clusters), contingency, sample)
+    merged = plan.merge(some) if plan and (some := list(filter(None, strata))) else None
+    return Labelled(RowCounts.merge(counts), Cells.merge(clusters), contingency, sample, merged)

@@ -63,6 +63,7 @@ class LabelledBatch(NamedTuple):
     batch: Batch
     labels: np.ndarray  # (n,) int32 cluster ids, -1 for noise
     extras: dict[str, np.ndarray]  # (n,) each, by the ending of the column's name
+    cells: np.ndarray | None  # (n,) where the labels are those of cells
 
 
 class Labeller:
@@ -95,9 +96,8 @@ class Labeller:
 
     def batches(self, number: int, part: Part, carry: Carry = ()) -> Iterator[LabelledBatch]:
         for found in self.finder.find(self.reader, number, part, carry):
-            yield LabelledBatch(
-                found.batch, to_cluster_ids(self.ids, found.labels), self._extras(found)
-            )
+            labels = to_cluster_ids(self.ids, found.labels)
+            yield LabelledBatch(found.batch, labels, self._extras(found), found.cells)
 
     def _extras(self, found: Found) -> dict[str, np.ndarray]:
         extras, points = {}, found.batch.points

@@ -11,9 +11,11 @@ from .location import Location
 
 LABELS, CORES, MODEL = "labels", "cores", "model.gridpeak"
 SUMMARY, REPORT, SUCCESS = "summary.json", "report.html", "_SUCCESS"
+EXAMPLES, OUTLINES = "examples.parquet", "outlines.geojson"
 STATE_ENDING = ".state"  # added to the name of a model file
 STATE = MODEL + STATE_ENDING
-ENTRIES = (LABELS, CORES, MODEL, STATE, SUMMARY, REPORT, SUCCESS)  # in the order of a commit
+COMMON = (EXAMPLES, OUTLINES, SUMMARY, REPORT, SUCCESS)  # names that other tools may write too
+ENTRIES = (LABELS, CORES, MODEL, STATE, *COMMON)  # in the order of a commit
 WORK = ".gridpeak"
 
 # The first release wrote no run in the names, and no list in `_SUCCESS`.

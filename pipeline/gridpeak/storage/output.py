@@ -15,7 +15,7 @@ from gridpeak_algorithms.errors import InputError
 from . import commit, manifest
 from .listing import is_glob, list_files, would_match
 from .location import Location
-from .manifest import CORES, LABELS, MODEL, REPORT, STATE, SUCCESS, SUMMARY, WORK
+from .manifest import COMMON, CORES, EXAMPLES, LABELS, MODEL, OUTLINES, STATE, WORK
 from .retry import StorageError
 
 # What Finder and Explorer leave in any folder that they show.
@@ -127,7 +127,9 @@ class Output:
         names = [name for name in names if not _LITTER.fullmatch(name)]
         others = [name for name in names if not _is_surely_ours(name)]
         if len(others) < len(names) or manifest.is_ours(manifest.marker(output)):
-            common = (SUMMARY, REPORT, SUCCESS)  # Other tools write these too.
+            # Earlier releases wrote no examples and no outlines, so only listed ones are ours.
+            listed = manifest.listed(manifest.marker(output)) or ()
+            common = [one for one in COMMON if one not in (EXAMPLES, OUTLINES) or one in listed]
             others = [one for one in others if not (one in common or one.startswith(f"{CORES}/"))]
         if others:
             raise InputError(

@@ -1,39 +1,41 @@
 """The end of a job's log: its tables and its finding."""
 
-from collections.abc import Sequence
-
 from gridpeak.log import Log, printable
 
-from . import sentences, tables
+from . import sentences, tables, verdict
+from .groups import Summary, largest
+from .values import count
 
 _SHOWN = 12  # clusters
 _SCORES = ("silhouette", "ari", "acc", "inertia")
+_FACTS = ("n_clusters", "n_rows", "n_noise", "n_invalid", "verdict")
 
 
-def announce(summary: sentences.Summary, names: Sequence[str], output: str, log: Log) -> None:
+def announce(summary: Summary, output: str, log: Log) -> None:
     """Rich tables on a terminal, aligned lines in a plain log, and facts in a JSON log."""
     if log.quiet:
         return
     if log.form == "text":
         _show(tables.trials(summary, _SCORES), log)
         _show(tables.stabilities(summary), log)
-        _show(tables.clusters(summary, names, _SHOWN), log)
+        _show(tables.overview(summary, _SHOWN), log)
     else:
-        for cluster in sentences.largest(summary)[:_SHOWN]:
+        for cluster in largest(summary)[:_SHOWN]:
             facts = {name: cluster[name] for name in ("id", "size", "weight", "radius", "centre")}
-            log.say("cluster", sentences.count(cluster["size"], "row"), **facts)
+            log.say("cluster", count(cluster["size"], "row"), **facts)
     if summary["n_clusters"] > _SHOWN:
         log.say("note", f"These are the {_SHOWN} largest clusters; see summary.json for more.")
     for sentence in (*sentences.remarks(summary), *sentences.recommendation(summary)):
         log.say("note", sentence)
+    for found in summary["warnings"]:
+        trouble, remedy = verdict.warning(found)
+        log.say("warning", f"{trouble} {remedy}: {found['command']}", **found)
+    if said := " ".join(verdict.verdict(summary)):
+        log.say("verdict", said, verdict=summary["verdict"])
     scores = summary["scores"]
-    told = [
-        f"{tables.SCORES[name]} {scores[name]:.3f}"
-        for name in ("silhouette", "ari")
-        if scores.get(name) is not None
-    ]
-    facts = {name: summary[name] for name in ("n_clusters", "n_rows", "n_noise", "n_invalid")}
-    message = ", ".join([sentences.headline(summary), *told])
+    told = [f"ARI {scores['ari']:.3f}"] if scores.get("ari") is not None else []
+    facts = {name: summary[name] for name in _FACTS}
+    message = ", ".join([verdict.headline(summary), *told])
     log.say("done", f"{message}; written to {output}", output=output, scores=scores, **facts)
 
 
@@ -45,8 +47,13 @@ def _show(table: tables.Table, log: Log) -> None:
         _show_rich(table)
         return
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths[-1] *= not _ends_in_prose(table)
     for row in table:
         log.say("result", "  ".join(map(str.rjust, row, widths)).rstrip())
+
+
+def _ends_in_prose(table: tables.Table) -> bool:
+    return table[0][-1] == tables.TRAITS
 
 
 def _show_rich(table: tables.Table) -> None:
@@ -56,6 +63,7 @@ def _show_rich(table: tables.Table) -> None:
     from rich.text import Text  # which, unlike a string, is never read as markup
 
     drawn = Table(*(Column(Text(name), justify="right") for name in table[0]), box=box.SIMPLE_HEAD)
+    drawn.columns[-1].justify = "left" if _ends_in_prose(table) else "right"
     for row in table[1:]:
         drawn.add_row(*map(Text, row))
     Console(stderr=True).print(drawn)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from .values import some
+
 _LISTED = 8  # columns for each reason
 _COORDINATE = re.compile(r"(?i)(.*[\W_]|)(?:(lat|latitude)|lon|lng|long|longitude)")
 
@@ -13,7 +15,7 @@ def reasons(left_out: Iterable[tuple[str, str]]) -> str:
     groups: dict[str, list[str]] = {}
     for name, reason in left_out:
         groups.setdefault(reason, []).append(name)
-    return "; ".join(f"{_some(names)} ({reason})" for reason, names in groups.items())
+    return "; ".join(f"{some(names, _LISTED)} ({reason})" for reason, names in groups.items())
 
 
 def geo_hint(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -26,8 +28,3 @@ def geo_hint(summary: Mapping[str, Any]) -> Iterator[str]:
             f"{north} and {east} were taken as plain numbers. If they are a place, "
             f"--geo {north},{east} measures in metres on the globe."
         )
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more

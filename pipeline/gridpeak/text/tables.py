@@ -1,11 +1,15 @@
 """A summary's tables as text, for the report and the terminal. The first row is the heading."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from .sentences import Summary, largest, length, number, percent, place, traits, valid_rows
+from .groups import Summary, amount, largest, others, share_of, traits, valid_rows
+from .values import length, number, percent, short
+from .verdict import noun
 
 Table = list[list[str]]
 
+TRAITS = "what sets it apart"
 SCORES = {
     "silhouette": "silhouette",
     "contact": "contact",
@@ -25,25 +29,33 @@ def score(name: str, value: float | None) -> str:
     return f"{value:.3f}"
 
 
-def clusters(summary: Summary, names: Sequence[str], most: int) -> Table:
-    """The largest clusters, by their centres if those fit in a line and else by their traits."""
-    by_centre = len(names) <= 4
-    total, metric = valid_rows(summary), summary["metric"]
-    rows = [
-        [
-            str(one["id"]),
-            f"{one['size']:,}",
-            percent(one["size"] / total),
-            length(one["radius"], metric),
-            place(one, metric) if by_centre else traits(one, names, metric),
-        ]
-        for one in largest(summary)[:most]
-    ]
-    if noise := summary["n_noise"]:
-        rows.append(["noise", f"{noise:,}", percent(noise / total), "", ""])
-    size = "rows (estimated)" if summary["estimated"] else "rows"
-    last = f"centre ({', '.join(names)})" if by_centre else "what sets it apart"
-    return [["cluster", size, "share", "radius", last], *rows]
+def groups(summary: Summary, lines: Sequence[Mapping[str, Any]]) -> Table:
+    """These clusters and other groups. Columns that say nothing for this summary are left out."""
+    total, money = valid_rows(summary), amount(summary)
+    weight = summary.get("profiles", {}).get("all", {}).get("weight")
+    columns: dict[str, Any] = {
+        noun(summary): lambda one: str(one["id"]),
+        "rows (estimated)" if summary["estimated"] else "rows": lambda one: f"{one['size']:,}",
+        "share": lambda one: percent(one["size"] / total),
+    }
+    if weight and abs(weight / total - 1) > 1e-6:
+        columns["share of weight"] = lambda one: percent(one["weight"] / weight)
+    if money:
+        columns[f"share of {short(money)} "] = lambda one: share_of(one, money)
+    if summary["metric"] == "geo":
+        columns["radius"] = lambda one: length(one["radius"], "geo") if "radius" in one else ""
+    if any(one.get("stability") is not None for one in summary["clusters"]):
+        columns["stability"] = lambda one: (
+            "" if one.get("stability") is None else f"{one['stability']:.2f}"
+        )
+    columns[TRAITS] = lambda one: traits(one, summary)
+    heading = [name.strip() for name in columns]
+    return [heading, *([cell(one) for cell in columns.values()] for one in lines)]
+
+
+def overview(summary: Summary, most: int) -> Table:
+    """The largest clusters, the noise and all rows."""
+    return groups(summary, [*largest(summary)[:most], *others(summary)])
 
 
 def trials(summary: Summary, scores: Sequence[str] = tuple(SCORES)) -> Table:
@@ -53,6 +65,7 @@ def trials(summary: Summary, scores: Sequence[str] = tuple(SCORES)) -> Table:
         return []
     scores = [name for name in scores if name in lines[0]]
     lead = ["k"] if "sweep" in summary else ["algorithm", "clusters", "noise", "seconds"]
+    lead += ["verdict"] * ("verdict" in lines[0])
     table = [lead + [SCORES[name] for name in scores]]
     for line in lines:
         if "k" in line:
@@ -60,6 +73,7 @@ def trials(summary: Summary, scores: Sequence[str] = tuple(SCORES)) -> Table:
         else:
             cells = [line["algorithm"], f"{line['n_clusters']:,}", percent(line["noise_share"])]
             cells.append(f"{line['seconds']:.2f}")
+        cells += [line["verdict"]] if "verdict" in line else []
         table.append(cells + [score(name, line[name]) for name in scores])
     return table
 

@@ -1,0 +1,89 @@
+"""What sets each cluster apart: the few columns in which it differs most from all rows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from gridpeak.rows.kinds import TIMES
+
+from .profiles import ALL, NumberProfile, Profile, TermProfile
+
+Trait = dict[str, Any]
+
+_NOTABLE = 0.25  # the least contrast
+_FEATURES, _OTHERS = 4, 2  # the most traits in clustered columns, and in the others
+_OFF_CENTRE = 0.08  # how far from the middle of all rows a mean rank is high or low
+_DIFFERENT = 0.1  # between the mean ranks of two clusters, or their shares of a term
+
+
+def traits(
+    profiles: Sequence[Profile], strata: Sequence[int], features: Collection[str]
+) -> list[list[Trait]]:
+    """For each of these strata. Those that would read alike get a trait in which they differ."""
+    chosen = {at: _most_telling(profiles, at, features) for at in strata}
+    alike = defaultdict(list)
+    for at, columns in chosen.items():
+        alike[frozenset(_gist(one, at) for one in columns)].append(at)
+    for group in (group for group in alike.values() if len(group) > 1):
+        unused = [one for one in profiles if one not in chosen[group[0]]]
+        ranked = sorted(unused, key=lambda one: -_spread(one, group) * (1 + (one.name in features)))
+        for at in group:
+            telling = (one for one in ranked[:1] if _spread(one, group) > _DIFFERENT)
+            chosen[at] += [one for one in telling if _has_trait(one, at)]
+    return [[_trait(one, at) for one in chosen[at]] for at in strata]
+
+
+def _most_telling(profiles: Sequence[Profile], at: int, features: Collection[str]) -> list[Profile]:
+    ranked = sorted(
+        (one for one in profiles if _has_trait(one, at)), key=lambda one: -one.contrast[at]
+    )
+    ours = [one for one in ranked if one.name in features and one.contrast[at] > 0]
+    notable = [one for one in ours if one.contrast[at] > _NOTABLE][:_FEATURES] or ours[:1]
+    # In a few rows, some column that played no part differs by chance.
+    others = [
+        one
+        for one in ranked
+        if one.name not in features
+        and one.contrast[at] > max(_NOTABLE, 2 / one.n_sampled[at] ** 0.5)
+    ]
+    words = [one for one in ranked if one.kind == "words"][:1]
+    return list(dict.fromkeys([*words, *notable, *others[:_OTHERS]]))
+
+
+def _has_trait(profile: Profile, at: int) -> bool:
+    return bool(profile.terms[at] if isinstance(profile, TermProfile) else profile.n_sampled[at])
+
+
+def _trait(profile: Profile, at: int) -> Trait:
+    if isinstance(profile, NumberProfile):
+        medians = {"value": profile.spelled(at)[1], "value_of_all": profile.spelled(ALL)[1]}
+        return {"feature": profile.name, "side": _side(profile, at), **medians}
+    terms = profile.of(at)["values"]
+    if profile.kind == "words":
+        return {"feature": profile.name, "words": [one["value"] for one in terms]}
+    return {"feature": profile.name, **terms[0]}
+
+
+def _side(profile: NumberProfile, at: int) -> str:
+    """Its median may equal that of all rows, but it never lies on the other side of it."""
+    low, high = ("early", "late") if profile.kind in TIMES else ("low", "high")
+    shift, step = profile.rank[at] - 0.5, profile.quartiles[at, 1] - profile.quartiles[ALL, 1]
+    if abs(shift) < _OFF_CENTRE * profile.contrast[at] or shift * step < 0:
+        return "middle"
+    is_within = profile.quartiles[ALL, 0] < profile.quartiles[at, 1] < profile.quartiles[ALL, 2]
+    return "middle" if is_within and abs(shift) < _OFF_CENTRE else high if shift > 0 else low
+
+
+def _gist(profile: Profile, at: int) -> tuple[str, str]:
+    trait = _trait(profile, at)
+    return profile.name, str(trait.get("side") or trait.get("words") or trait["value"])
+
+
+def _spread(profile: Profile, group: list[int]) -> float:
+    """How far these strata differ from each other in this column."""
+    if isinstance(profile, NumberProfile):
+        return float(np.ptp(np.nan_to_num(profile.rank[group], nan=0.5)))
+    are_alike = len({_gist(profile, at) if _has_trait(profile, at) else None for at in group}) == 1
+    return 0.0 if are_alike else float(profile.contrast[group].max())

@@ -1,0 +1,91 @@
+"""The verdict and the warnings in plain words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gridpeak_algorithms.metrics.valleys import DEEP
+
+from .groups import Summary, largest, valid_rows
+from .values import count, percent, short, some
+
+_ENDINGS = {
+    "distinct": ", clearly distinct",
+    "overlapping": ", partly overlapping",
+    "continuous": ", cut from continuous data",
+}
+_UNSTABLE = 0.5
+
+
+def noun(summary: Summary) -> str:
+    is_cut = summary.get("verdict") == "continuous" and summary["n_clusters"] > 1
+    return "segment" if is_cut else "cluster"
+
+
+def headline(summary: Summary) -> str:
+    n, rows = summary["n_clusters"], count(summary["n_rows"], "row")
+    ending = _ENDINGS.get(summary.get("verdict", ""), "") if n > 1 else ""
+    return f"{count(n, noun(summary))} in {rows}{ending}"
+
+
+def verdict(summary: Summary) -> Iterator[str]:
+    """Whether the clusters are in the data."""
+    if summary["n_clusters"] < 2 or "verdict" not in summary:
+        return
+    clusters = largest(summary)
+    if summary["verdict"] == "continuous":
+        yield (
+            "These are segments: they can be useful, but they were not found in the data. For the "
+            "most part the rows do not thin out measurably where one ends and the next begins."
+        )
+        return
+    deep = [one for one in clusters if (one["valley"] or 0) >= DEEP]
+    flat = [one for one in clusters if not one["valley"]]
+    if len(deep) == summary["n_clusters"]:
+        yield "Gaps or deep valleys part the clusters, so they are real groups in the data."
+        return
+    if summary["verdict"] == "distinct":
+        yield (
+            f"Gaps or deep valleys surround {len(deep):,} of the clusters, with "
+            f"{_share(deep, summary)} of the rows, so those are real groups in the data."
+        )
+    else:
+        real = [one for one in clusters if one["valley"]]
+        which = "The clusters" if not flat else f"{len(real):,} of the clusters"
+        held = f", with {_share(real, summary)} of the rows," if flat else ""
+        yield (
+            f"{which}{held} are real groups, with a valley around each. Some of the valleys are "
+            "shallow, so a row near a border could belong to either side."
+            if len(deep) < len(real)
+            else f"Gaps or deep valleys surround {which}{held.rstrip(',')}."
+        )
+    if flat:
+        ids = some([one["id"] for one in flat], 6)
+        yield (
+            f"No valley shows around cluster{'s' * (len(flat) > 1)} {ids} "
+            f"({_share(flat, summary)} of the rows), which may be only "
+            f"{'segments' if len(flat) > 1 else 'a segment'}."
+        )
+
+
+def instability(summary: Summary) -> Iterator[str]:
+    known = [one for one in largest(summary) if one.get("stability") is not None]
+    if shaky := [one["id"] for one in known if one["stability"] < _UNSTABLE]:
+        word = noun(summary).title() + "s" * (len(shaky) > 1)
+        yield f"{word} {some(shaky, 6)} may well come out differently on other rows."
+
+
+def warning(found: Mapping[str, Any]) -> tuple[str, str]:
+    """What is amiss, and what the warning's command does about it."""
+    share, fix = percent(found["share"]), found["fix"]
+    if found["kind"] == "noise":
+        return f"Most rows ({share}) are noise and in no cluster.", "To take in more of them"
+    if found["kind"] == "giant":
+        remedy = "To split it at a finer level" if "level" in fix else "To cut the rows more evenly"
+        return f"One cluster holds {share} of the rows.", remedy
+    remedy = "To weigh all features alike" if "scale" in fix else "To see what the others show"
+    name = short(found["feature"])
+    return f"One feature, {name}, makes {share} of the difference between the clusters.", remedy
+
+
+def _share(clusters: list[dict[str, Any]], summary: Summary) -> str:
+    return percent(sum(one["size"] for one in clusters) / valid_rows(summary))
