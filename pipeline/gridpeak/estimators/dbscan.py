@@ -36,8 +36,6 @@ class DBSCAN(Clusterer):
     Parameters
     ----------
     {options}
-    metric : {"euclidean", "cosine", "geo"}, default="euclidean"
-        With "geo", rows are latitude and longitude in degrees, and `eps` is in metres.
     workdir : str, optional
         Where the core rows of Dask input go; all workers must see it. By default it is a temporary
         folder on this machine, which is removed with the estimator.

@@ -327,6 +327,7 @@ class STING(Clusterer):
         density: float | None = None,
         *,
         min_cluster_size: int | None = None,
+        metric: str = "euclidean",
         max_cells: int | None = None,
         scale: str | None = None,
         transforms: Any = None,
@@ -335,6 +336,7 @@ class STING(Clusterer):
     ) -> None:
         self.density = density
         self.min_cluster_size = min_cluster_size
+        self.metric = metric
         self.max_cells = max_cells
         self.scale = scale
         self.transforms = transforms

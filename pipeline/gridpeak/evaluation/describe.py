@@ -12,7 +12,7 @@ from gridpeak_algorithms.cells import Cells
 from .observed import observe
 from .profiles import ALL, profile
 from .sampled import positions
-from .traits import traits
+from .traits import traits, twins_among
 
 _ENTRIES = 2400  # clusters x columns that have a profile
 _PROFILED = 200  # and the most clusters
@@ -40,9 +40,10 @@ def describe(
     def group(at: int, size: float, weight: float) -> dict[str, Any]:
         return {"size": int(size), "weight": weight, "profile": entries(at)}
 
+    told = traits(profiles, real, features, twins_among(columns))
     clusters = {
         int(ids[at]): {"traits": own}
-        for at, own in zip(real, traits(profiles, real, features), strict=True)
+        for at, own in zip(real, told, strict=True)
     }
     for at in real[: min(_ENTRIES // max(len(profiles), 1), _PROFILED)]:
         clusters[ids[at]]["profile"] = entries(at)

@@ -6,23 +6,42 @@ from typing import Any
 
 import numpy as np
 
+from gridpeak.rows.identifiers import words_of
 from gridpeak.rows.kinds import TIMES
 
+from .observed import Column, Numbers
 from .profiles import ALL, NumberProfile, Profile, TermProfile
 
 Trait = dict[str, Any]
+Twins = Collection[tuple[str, str]]  # pairs of columns that say nearly the same
 
 _NOTABLE = 0.25  # the least contrast
 _FEATURES, _OTHERS = 4, 2  # the most traits in clustered columns, and in the others
 _OFF_CENTRE = 0.08  # how far from the middle of all rows a mean rank is high or low
+_TWINS = 0.95  # Spearman's correlation
 _DIFFERENT = 0.1  # between the mean ranks of two clusters, or their shares of a term
 
 
+def twins_among(columns: Sequence[Column]) -> Twins:
+    """The pairs of numeric columns whose ranks are closely correlated, in both orders."""
+    numbers = [one for one in columns if isinstance(one, Numbers)]
+    pairs = set()
+    for source in {id(one.rows.stratum) for one in numbers}:  # Only the same rows can be compared.
+        same = [one for one in numbers if id(one.rows.stratum) == source]
+        values = np.array([one.values[:: len(one.values) // 1024 + 1] for one in same])
+        ranks = [np.searchsorted(np.sort(one), one) for one in values]
+        if len(same) > 1 and values.shape[1] > 2:
+            with np.errstate(all="ignore"):
+                close = np.argwhere(abs(np.corrcoef(ranks)) > _TWINS)
+            pairs |= {(same[a].name, same[b].name) for a, b in close.tolist()}
+    return pairs
+
+
 def traits(
-    profiles: Sequence[Profile], strata: Sequence[int], features: Collection[str]
+    profiles: Sequence[Profile], strata: Sequence[int], features: Collection[str], twins: Twins
 ) -> list[list[Trait]]:
     """For each of these strata. Those that would read alike get a trait in which they differ."""
-    chosen = {at: _most_telling(profiles, at, features) for at in strata}
+    chosen = {at: _most_telling(profiles, at, features, twins) for at in strata}
     alike = defaultdict(list)
     for at, columns in chosen.items():
         alike[frozenset(_gist(one, at) for one in columns)].append(at)
@@ -35,21 +54,25 @@ def traits(
     return [[_trait(one, at) for one in chosen[at]] for at in strata]
 
 
-def _most_telling(profiles: Sequence[Profile], at: int, features: Collection[str]) -> list[Profile]:
-    ranked = sorted(
-        (one for one in profiles if _has_trait(one, at)), key=lambda one: -one.contrast[at]
-    )
+def _most_telling(
+    profiles: Sequence[Profile], at: int, features: Collection[str], twins: Twins
+) -> list[Profile]:
+    known = (one for one in profiles if _has_trait(one, at))
+    ranked: list[Profile] = []
+    for one in sorted(known, key=lambda one: (one.name not in features, -one.contrast[at])):
+        if not any((one.name, other.name) in twins for other in ranked):
+            ranked.append(one)
     ours = [one for one in ranked if one.name in features and one.contrast[at] > 0]
     notable = [one for one in ours if one.contrast[at] > _NOTABLE][:_FEATURES] or ours[:1]
-    # In a few rows, some column that played no part differs by chance.
-    others = [
-        one
-        for one in ranked
-        if one.name not in features
-        and one.contrast[at] > max(_NOTABLE, 2 / one.n_sampled[at] ** 0.5)
-    ]
+    others = [one for one in ranked if one.name not in features and _stands_out(one, at)]
     words = [one for one in ranked if one.kind == "words"][:1]
     return list(dict.fromkeys([*words, *notable, *others[:_OTHERS]]))
+
+
+def _stands_out(profile: Profile, at: int) -> bool:
+    """For a column that played no part. In a few rows, some such column differs by chance."""
+    is_plain = isinstance(profile, NumberProfile) and _side(profile, at) == "middle"
+    return not is_plain and profile.contrast[at] > max(_NOTABLE, 2 / profile.n_sampled[at] ** 0.5)
 
 
 def _has_trait(profile: Profile, at: int) -> bool:
@@ -68,7 +91,8 @@ def _trait(profile: Profile, at: int) -> Trait:
 
 def _side(profile: NumberProfile, at: int) -> str:
     """Its median may equal that of all rows, but it never lies on the other side of it."""
-    low, high = ("early", "late") if profile.kind in TIMES else ("low", "high")
+    is_time = profile.kind in TIMES or words_of(profile.name) in ("year", "hour")
+    low, high = ("early", "late") if is_time else ("low", "high")
     shift, step = profile.rank[at] - 0.5, profile.quartiles[at, 1] - profile.quartiles[ALL, 1]
     if abs(shift) < _OFF_CENTRE * profile.contrast[at] or shift * step < 0:
         return "middle"

@@ -15,7 +15,7 @@ _AMOUNT = re.compile(
     r"\b(spen[dt]|revenue|sales|monetary|turnover|profit|amount|total|value|cost|price|fare|income"
     r"|population|quantity)\b"
 )
-_TYPICAL = 4  # columns that the line of all rows names
+_TYPICAL = 8  # columns that the line of all rows names
 
 
 def valid_rows(summary: Summary) -> int:
@@ -91,5 +91,6 @@ def _typical(summary: Summary) -> str:
     used = [one["feature"] for group in largest(summary)[:12] for one in group.get("traits", ())]
     usual = summary["profiles"]["all"]["profile"]
     names = [name for name, one in usual.items() if "median" in one and name in used]
-    names = sorted(names, key=lambda name: -used.count(name))[: 2 * _TYPICAL]
-    return "; ".join(f"{short(a)} {spelled(usual[a]['median'], a, summary)}" for a in names)
+    names = sorted(names, key=lambda name: -used.count(name))[:_TYPICAL]
+    medians = "; ".join(f"{short(a)} {spelled(usual[a]['median'], a, summary)}" for a in names)
+    return medians and f"medians: {medians}"
