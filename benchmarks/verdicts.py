@@ -7,13 +7,10 @@ the algorithm found them, since the verdict judges the clusters and not the data
 """
 
 import argparse
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
@@ -61,9 +58,10 @@ def _shapes(rng, n, d):
     return make_circles(n, noise=noise, factor=0.4, random_state=seed)
 
 
-def draw_case(rng):
+def draw_case(rng, most):
     """A family's name, its verdict, the points, their planted labels or None, and the options."""
     n, d = int(rng.choice([200, 1000, 5000, 30_000])), int(rng.choice([1, 2, 2, 3, 5, 10, 40]))
+    n = min(n, most)
     family = rng.choice(["mass", "apart", "shapes", "touching"], p=[0.5, 0.22, 0.08, 0.2])
     algorithm, k, truth = str(rng.choice(list(METHODS))), int(rng.integers(2, 7)), None
     if family == "mass":
@@ -88,22 +86,15 @@ def draw_case(rng):
     return str(name), expected, points, truth, options
 
 
-def try_case(rng, folder):
+def try_case(rng, most=30_000):
     """The family, the right verdict, the given one, and the case in words. None if none counts."""
-    name, expected, points, truth, options = draw_case(rng)
-    pq.write_table(pa.table({f"x{j}": x for j, x in enumerate(points.T)}), folder / "in.parquet")
+    name, expected, points, truth, options = draw_case(rng, most)
+    table = pa.table({f"x{j}": x for j, x in enumerate(points.T)})
     try:
-        result = gridpeak.run(
-            folder / "in.parquet",
-            folder / "out",
-            overwrite=True,
-            quiet=True,
-            report=False,
-            **options,
-        )
+        result = gridpeak.run(table, quiet=True, report=False, **options)
     except gridpeak.InputError:  # Some algorithms refuse many dimensions.
         return None
-    labels = pq.read_table(result.labels_path)["cluster"].to_numpy()
+    labels = result.labels()["cluster"].to_numpy()
     least = 0.9 if expected == "distinct" else 0.7
     if truth is not None and adjusted_rand_score(truth, labels) < least:
         return None
@@ -116,13 +107,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cases", type=int, default=400)
     arguments, tally = parser.parse_args(), {}
-    with tempfile.TemporaryDirectory() as folder:
-        for number in range(arguments.cases):
-            if case := try_case(np.random.default_rng([arguments.seed, number]), Path(folder)):
-                name, expected, verdict, words = case
-                tally.setdefault((expected, name), Counter())[verdict] += 1
-                if verdict != expected:
-                    print(f"case {number}: {verdict} for {name} {words}", flush=True)
+    for number in range(arguments.cases):
+        if case := try_case(np.random.default_rng([arguments.seed, number])):
+            name, expected, verdict, words = case
+            tally.setdefault((expected, name), Counter())[verdict] += 1
+            if verdict != expected:
+                print(f"case {number}: {verdict} for {name} {words}", flush=True)
     print("| Data | Right verdict | `distinct` | `overlapping` | `continuous` |")
     print("|---|---|--:|--:|--:|")
     for (expected, name), found in sorted(tally.items()):

@@ -126,4 +126,5 @@ def test_a_comparison_without_truth_prefers_rings_to_round_slices(tmp_path):
     slices, rings = result.summary["comparison"]
     assert slices["silhouette"] > rings["silhouette"]
     assert result.summary["best_algorithm"] == "spectral"
-    assert "Gaps part the clusters" in result.report()
+    assert (slices["verdict"], rings["verdict"]) == ("continuous", "distinct")
+    assert "Gaps or deep valleys surround the clusters" in result.report()

@@ -2,13 +2,17 @@
 
 import pickle
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse, stats
 from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -145,3 +149,47 @@ def test_filled_in_values_follow_the_observed_ones():
     np.testing.assert_array_equal(transformer.transform(holed[:7]), filled[:7])
     errors = filled[gaps, 1] - 30 * truth[gaps]
     assert stats.kstest(errors, "norm").statistic < 0.05
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_every_estimator_works_on_the_globe_and_reports(name, tmp_path):
+    places, truth = blobs(300, ((-17, 180), (40, 0)))
+    places[:, 1] = (places[:, 1] + 180) % 360 - 180
+    estimator = getattr(gridpeak, name)(metric="geo")
+    estimator.set_params(**{"n_clusters": 2} if "n_clusters" in estimator.get_params() else {})
+    found = estimator.fit_predict(places)
+    assert ari(truth[found >= 0], found[found >= 0]) == 1
+    assert abs(estimator.cluster_centers_[:, 1]).max() == pytest.approx(180, abs=0.5)
+    assert "2 clusters in 300 rows, clearly distinct" in estimator.report()
+    assert gridpeak.plots.cluster_map(estimator, Figure().subplots()).collections
+    estimator.save(tmp_path / "model.gridpeak")
+    assert type(estimator).load(tmp_path).metric == "geo"
+
+
+def test_predict_passes_over_columns_that_the_fit_lacked():
+    estimator = gridpeak.KMeans(3).fit(FRAME[["spend", "plan"]])
+    wide = FRAME.iloc[:, ::-1]
+    lazy = dd.from_pandas(wide, npartitions=3, sort=False)
+    for frame in wide, pl.from_pandas(wide.drop(columns="store")).lazy(), lazy:
+        np.testing.assert_array_equal(estimator.predict(frame), estimator.labels_)
+    with pytest.raises(ValueError, match="plan"):
+        estimator.predict(FRAME.drop(columns="plan"))
+
+
+def test_suggest_names_an_estimators_rows_by_position():
+    points = blobs(600, ((0, 0), (4, 0), (0, 5)))[0]
+    table = pd.DataFrame(points, columns=["x0", "x1"]).assign(id=range(600))
+    by_command = gridpeak.fit(table, id="id", scale="none", quiet=True)
+    pairs = gridpeak.suggest(gridpeak.GSDPC().fit(points), 4)
+    assert len(pairs) == 4 and pairs == gridpeak.suggest(by_command, 4)
+    with pytest.raises(gridpeak.InputError, match="fit the estimator first"):
+        gridpeak.suggest(gridpeak.GSDPC())
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag", "spherical"])
+def test_bic_is_that_of_scikit_learn(covariance):
+    points = blobs(900)[0]
+    ours = gridpeak.GaussianMixture(3, covariance_type=covariance).fit(points)
+    theirs = GaussianMixture(3, covariance_type=covariance, random_state=0).fit(points)
+    assert ours.bic(points) == pytest.approx(theirs.bic(points), abs=0.5)
+    assert ours.bic(da.from_array(points, chunks=(200, 2))) == pytest.approx(ours.bic(points))

@@ -136,16 +136,16 @@ def test_a_result_loads_from_its_folder(judged):
     assert loaded.summary == judged[2].summary
     assert loaded.clusters["size"].sum() == 7000
     assert loaded.clusters.loc[2, "centre_x1"] == loaded.summary["clusters"][2]["centre"][1]
-    assert repr(loaded).startswith("<Result: 4 clusters in 7,000 rows")
+    assert repr(loaded).startswith("<Result: 4 segments in 7,000 rows")
 
 
 def test_the_closing_lines_are_text_json_or_nothing(judged, capsys):
     result = judged[2]
-    announce(result.summary, result.model.reader.names, result.output, Log(quiet=True))
+    announce(result.summary, result.output, Log(quiet=True))
     assert capsys.readouterr() == ("", "")
-    announce(result.summary, result.model.reader.names, result.output, Log())
+    announce(result.summary, result.output, Log())
     assert f"{result.summary['clusters'][0]['size']:,}" in capsys.readouterr().err
-    announce(result.summary, result.model.reader.names, result.output, Log("json"))
+    announce(result.summary, result.output, Log("json"))
     *clusters, done = map(json.loads, capsys.readouterr().err.splitlines())
     assert [line["id"] for line in clusters] == [0, 1, 2, 3]
     assert done["scores"] == result.scores
@@ -154,7 +154,7 @@ def test_the_closing_lines_are_text_json_or_nothing(judged, capsys):
 def test_a_name_cannot_drive_the_terminal(tmp_path, capsys, monkeypatch):
     result = job("fit", tmp_path, blobs(60)[0], ["[/red]", "\x1b[2J"], algorithm="kmeans", k=3)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    announce(result.summary, result.model.reader.names, result.output, Log())
+    announce(result.summary, result.output, Log())
     shown = capsys.readouterr().err
     assert "─" in shown
     assert "[/red]" in shown

@@ -51,7 +51,7 @@ def result_of(model):
 
 def check_page(result):
     json.dumps(result.summary, allow_nan=False)
-    announce(result.summary, result.model.reader.names, result.output, Log())
+    announce(result.summary, result.output, Log())
     page = result.report()
     assert "Cluster map" in page
     for broken in ("nan ", "nan%", "nan<", "inf ", "inf%", "inf<", "None"):
@@ -217,3 +217,17 @@ def test_ticks_say_where_they_stand(ends):
     for at, text in axis.ticks.items():
         value = float(text.replace("k", "e3").replace("M", "e6").replace("G", "e9"))
         assert axis.share(value) == pytest.approx(axis.share(at), abs=1e-3)
+
+
+def test_embeddings_get_a_map_that_keeps_neighbours(tmp_path):
+    centres = 1.5 * np.random.default_rng(0).normal(size=(40, 48))
+    points = blobs(1200, centres)[0]
+    model = job("fit", tmp_path, points, algorithm="kmeans", k=40, report=False).model
+
+    def kept(scene):
+        distances = np.linalg.norm(scene.places[:, None] - scene.places, axis=2)
+        ids = model.labels_of(scene.points)
+        return np.mean(ids[np.argsort(distances)[:, 1:6]] == ids[:, None])
+
+    assert Scene.of(model).method == "umap"
+    assert kept(Scene.of(model)) > 0.95 > 0.7 > kept(Scene.of(model, "pca"))

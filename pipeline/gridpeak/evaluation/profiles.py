@@ -15,6 +15,7 @@ ALL = -1  # in the place of a stratum: all rows
 _BINS = 32  # in which two distributions are compared
 _LISTED = 5  # terms of a column
 _FEWEST = 5  # sampled rows with a term before it is named, so that no single row shows
+_LEAD = 0.25  # about how much commoner a term must be in a stratum than in the other rows
 _ONE_SIGNED = (
     0.9  # A total is shared out if it is at least this part of the absolute values' total.
 )
@@ -44,6 +45,7 @@ class NumberProfile(Profile):
     totals: np.ndarray | None
     is_one_signed: bool
     rank: np.ndarray  # the mean place of the stratum's values among all, from 0 to 1
+    median_rank: np.ndarray  # the place of its median
 
     def of(self, stratum: int) -> dict[str, Any]:
         found = dict(zip(("q1", "median", "q3"), self.spelled(stratum), strict=True))
@@ -76,7 +78,7 @@ def profile(column: Column, counts: np.ndarray, *, is_feature: bool) -> Profile:
     with np.errstate(all="ignore"):
         if isinstance(column, Numbers):
             return _of_numbers(column, counts)
-        return _of_terms(column, counts, 1 if is_feature else _FEWEST)
+        return _of_terms(column, counts, is_feature)
 
 
 def _of_numbers(column: Numbers, counts: np.ndarray) -> NumberProfile:
@@ -102,6 +104,10 @@ def _of_numbers(column: Numbers, counts: np.ndarray) -> NumberProfile:
     table = table.reshape(n, -1)
     shares, overall = table / present[:, None], table.sum(axis=0) / present.sum()
     gap = abs(np.cumsum(shares - overall, axis=1)).max(axis=1)
+    below, up_to = (
+        np.append(0, passed)[np.searchsorted(values, quartiles[:-1, 1], side)]
+        for side in ("left", "right")
+    )
     return NumberProfile(
         column.name,
         column.kind,
@@ -113,6 +119,7 @@ def _of_numbers(column: Numbers, counts: np.ndarray) -> NumberProfile:
         _with_all(totals) if column.kind == "number" else None,
         bool(weight @ values >= _ONE_SIGNED * (weight @ abs(values)) > 0),
         shares @ (np.cumsum(overall) - overall / 2),
+        (below + up_to) / (2 * weight.sum()),
     )
 
 
@@ -133,20 +140,24 @@ def _quartiles(values: np.ndarray, weight: np.ndarray, group: np.ndarray, n: int
     return np.where(sizes[:, None] > 0, low + place % 1 * (high - low), np.nan)
 
 
-def _of_terms(column: Terms, counts: np.ndarray, fewest: int) -> TermProfile:
+def _of_terms(column: Terms, counts: np.ndarray, is_feature: bool) -> TermProfile:
     rows, n, n_terms = column.rows, len(counts), max(len(column.texts), 1)
     sampled, seen = (np.bincount(rows.stratum, one, n) for one in (rows.weight, rows.seen))
     weight = rows.weight[column.row]
     overall = np.bincount(column.term, weight, n_terms) / sampled.sum()
-    is_shared = np.bincount(column.term, rows.seen[column.row], n_terms) >= fewest
+    uses = np.bincount(column.term, rows.seen[column.row], n_terms)
+    is_shared = uses >= (1 if is_feature else _FEWEST)
     keys = rows.stratum[column.row] * np.int64(n_terms) + column.term
     pairs, which = np.unique(keys, return_inverse=True)
     stratum, term = np.divmod(pairs, n_terms)
     share = np.bincount(which, weight) / sampled[stratum]
     gain = share * np.log(share / overall[term])
     telling = is_shared[term] & (share > 1.001 * overall[term])
-    if column.kind == "words":  # Among thousands of words, some lead by chance.
-        telling &= (share * seen[stratum] >= fewest) & (gain * seen[stratum] > fewest)
+    if not is_feature:  # Among many terms that played no part, some lead by chance.
+        usual, rest = overall[term], 1 - sampled[stratum] / sampled.sum()
+        error = np.sqrt(usual * (1 - usual) * rest / seen[stratum])
+        telling &= share - usual > np.maximum(3 * error, _LEAD * usual * (1 - usual) * rest)
+        telling &= share * seen[stratum] > _FEWEST - 0.5
     terms: list[list[dict[str, Any]]] = [[] for _ in range(n)]
     lead = np.zeros(n)
     for at in np.flatnonzero(telling)[np.argsort(-gain[telling], kind="stable")].tolist():

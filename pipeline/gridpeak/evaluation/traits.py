@@ -17,7 +17,7 @@ Twins = Collection[tuple[str, str]]  # pairs of columns that say nearly the same
 
 _NOTABLE = 0.25  # the least contrast
 _FEATURES, _OTHERS = 4, 2  # the most traits in clustered columns, and in the others
-_OFF_CENTRE = 0.08  # how far from the middle of all rows a mean rank is high or low
+_OFF_CENTRE = 0.08  # how far from the middle of all rows a median is high or low
 _TWINS = 0.95  # Spearman's correlation
 _DIFFERENT = 0.1  # between the mean ranks of two clusters, or their shares of a term
 
@@ -90,14 +90,13 @@ def _trait(profile: Profile, at: int) -> Trait:
 
 
 def _side(profile: NumberProfile, at: int) -> str:
-    """Its median may equal that of all rows, but it never lies on the other side of it."""
+    """Where its median lies among all rows. Ties count half, so the commonest value may be low."""
     is_time = profile.kind in TIMES or words_of(profile.name) in ("year", "hour")
     low, high = ("early", "late") if is_time else ("low", "high")
-    shift, step = profile.rank[at] - 0.5, profile.quartiles[at, 1] - profile.quartiles[ALL, 1]
-    if abs(shift) < _OFF_CENTRE * profile.contrast[at] or shift * step < 0:
+    shift = profile.median_rank[at] - 0.5
+    if abs(shift) < _OFF_CENTRE or shift * (profile.rank[at] - 0.5) <= 0:
         return "middle"
-    is_within = profile.quartiles[ALL, 0] < profile.quartiles[at, 1] < profile.quartiles[ALL, 2]
-    return "middle" if is_within and abs(shift) < _OFF_CENTRE else high if shift > 0 else low
+    return high if shift > 0 else low
 
 
 def _gist(profile: Profile, at: int) -> tuple[str, str]:

@@ -58,9 +58,9 @@ class Scene(NamedTuple):
             x = x._replace(ticks={at: f"{at - 360 * (at > 180):.9g}" for at in x.ticks})
         if method in ("histogram", "features"):
             x, y = _in_own_units(x, 0, reader), _in_own_units(y, n_axes - 1, reader)
-        if method in _MOST_ROWS:  # Their axes have no units.
-            x = x._replace(ticks={})
-        if method == "histogram" or method in _MOST_ROWS:
+        if method in _MOST_ROWS or (method == "pca" and reader.transform.is_scaled):  # no units
+            x, y = x._replace(ticks={}), y._replace(ticks={})
+        if method == "histogram":
             y = y._replace(ticks={})
         aspect = (y.high - y.low) * units[1] / ((x.high - x.low) * units[0])
         aspect = aspect if 0.3 < aspect < 1.5 else 0.6

@@ -46,6 +46,7 @@ def page(result: Findings, projection: str, examples: pa.Table | None = None) ->
     return _PAGES.get_template("page.html").render(
         **_opening(result),
         scene=scene,
+        resolution=list(sentences.resolution(summary)),
         figures={name: chart and figure(chart) for name, chart in charts.items()},
         compared=[figure(chart) for chart in _compared(result, scene)],
         feature_charts=[

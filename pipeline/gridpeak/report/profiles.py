@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from gridpeak.rows.values import texts
-from gridpeak.text.groups import Summary, largest, level, others, share_of, spelled
+from gridpeak.text.groups import Summary, largest, others, share_of, spelled, term
 from gridpeak.text.tables import Table
 from gridpeak.text.values import percent, short, some
 
@@ -20,7 +20,9 @@ def tables(summary: Summary) -> dict[str, Table]:
     usual = groups[-1]["profile"] if groups else {}
 
     def table(key: str, cell: Any) -> Table:
-        names = [name for name, one in usual.items() if one.get(key) not in (None, [])][:_COLUMNS]
+        entries = [(a, b) for one in groups[:-1] for a, b in one["profile"].items()]
+        filled = {name for name, entry in entries if entry.get(key) not in (None, [])}
+        names = [name for name in usual if name in filled][:_COLUMNS]
         rows = [[str(one["id"]), *(cell(one, name) for name in names)] for one in groups]
         return [["", *map(short, names)], *rows] if names else []
 
@@ -69,8 +71,4 @@ def _quartiles(group: Mapping[str, Any], name: str, summary: Summary) -> str:
 
 def _terms(group: Mapping[str, Any], name: str) -> str:
     terms = group["profile"].get(name, {}).get("values", ())[:_TERMS]
-    return ", ".join(
-        f"{level(one['value'])} {percent(one['share'], 0)}"
-        + (f" vs {percent(one['share_of_all'], 0)}" if "share_of_all" in one else "")
-        for one in terms
-    )
+    return ", ".join(map(term, terms))

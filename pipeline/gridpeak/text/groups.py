@@ -67,8 +67,11 @@ def traits(group: Mapping[str, Any], summary: Summary) -> str:
     return f"around {place(group['centre'], summary['metric'])}"
 
 
-def level(value: str | None) -> str:
-    return "missing" if value is None else short(value) or '""'
+def term(entry: Mapping[str, Any]) -> str:
+    """A level or a word with its share, and the share in all rows if the entry has that."""
+    value = "missing" if entry["value"] is None else short(entry["value"]) or '""'
+    shares = (percent(entry[one], 0) for one in ("share", "share_of_all") if one in entry)
+    return f"{value} ({' vs '.join(shares)})"
 
 
 def spelled(value: Any, name: str, summary: Summary) -> str:
@@ -83,8 +86,7 @@ def _trait(trait: Mapping[str, Any], summary: Summary) -> str:
     if "side" in trait:
         side = "mid-range" if trait["side"] == "middle" else trait["side"]
         return f"{side} {name} ({spelled(trait['value'], trait['feature'], summary)})"
-    shares = (percent(trait[one], 0) for one in ("share", "share_of_all"))
-    return f"{name} {level(trait['value'])} ({' vs '.join(shares)})"
+    return f"{name} {term(trait)}"
 
 
 def _typical(summary: Summary) -> str:

@@ -87,8 +87,6 @@ def trust(summary: Summary) -> Iterator[str]:
             f"Against the reference labels, {scores['acc']:.1%} of the rows match, "
             f"and the adjusted Rand index is {scores['ari']:.3f}."
         )
-    if (visible := summary["smallest_visible_cluster"]) > 1:
-        yield f"A cluster of under {visible:,} rows could have been missed."
     if summary["estimated"]:
         yield "Sizes and scores are estimates from the fit, as no pass labelled the rows."
 
@@ -104,7 +102,10 @@ def remarks(summary: Summary) -> Iterator[str]:
     if chosen:
         yield f"Chosen from the data: {', '.join(chosen)}."
     if summary["n_invalid"]:
-        yield f"Left out for a missing or infinite feature: {count(summary['n_invalid'], 'row')}."
+        yield (
+            f"Left out for a missing or infinite feature: {count(summary['n_invalid'], 'row')}. "
+            "Shares are of the other rows."
+        )
     if filled := summary.get("imputed_by_feature"):
         worst = max(filled, key=filled.get)
         more = f", and fewer in {count(len(filled) - 1, 'other feature')}" * (len(filled) > 1)
@@ -115,6 +116,11 @@ def remarks(summary: Summary) -> Iterator[str]:
     if n_kept := summary.get("n_rows_kept"):
         yield f"The labels of {count(n_kept, 'earlier row')} are kept beside them."
     yield from summary["notes"]
+
+
+def resolution(summary: Summary) -> Iterator[str]:
+    if (visible := summary["smallest_visible_cluster"]) > 1:
+        yield f"A cluster of under {visible:,} rows could have been missed."
 
 
 def next_steps(summary: Summary) -> Iterator[tuple[str, str]]:

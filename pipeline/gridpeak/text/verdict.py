@@ -39,24 +39,24 @@ def verdict(summary: Summary) -> Iterator[str]:
         )
         return
     deep = [one for one in clusters if (one["valley"] or 0) >= DEEP]
+    real = [one for one in clusters if one["valley"]]
     flat = [one for one in clusters if not one["valley"]]
-    if len(deep) == summary["n_clusters"]:
-        yield "Gaps or deep valleys part the clusters, so they are real groups in the data."
-        return
-    if summary["verdict"] == "distinct":
-        yield (
-            f"Gaps or deep valleys surround {len(deep):,} of the clusters, with "
-            f"{_share(deep, summary)} of the rows, so those are real groups in the data."
-        )
+
+    def named(these: list[dict[str, Any]]) -> str:
+        whole = "the clusters"
+        if len(clusters) < summary["n_clusters"]:
+            whole = f"the {len(clusters):,} largest clusters"
+        if len(these) == len(clusters):
+            return whole
+        return f"{len(these):,} of {whole} ({_share(these, summary)} of the rows)"
+
+    if summary["verdict"] == "distinct" or len(deep) == len(real):
+        yield f"Gaps or deep valleys surround {named(deep)}, so they are real groups in the data."
     else:
-        real = [one for one in clusters if one["valley"]]
-        which = "The clusters" if not flat else f"{len(real):,} of the clusters"
-        held = f", with {_share(real, summary)} of the rows," if flat else ""
         yield (
-            f"{which}{held} are real groups, with a valley around each. Some of the valleys are "
-            "shallow, so a row near a border could belong to either side."
-            if len(deep) < len(real)
-            else f"Gaps or deep valleys surround {which}{held.rstrip(',')}."
+            f"The rows thin out around {named(real)}, so they are real groups. But "
+            f"{'some of ' * bool(deep)}the valleys are shallow, and a row near a border could "
+            "belong to either side."
         )
     if flat:
         ids = some([one["id"] for one in flat], 6)
