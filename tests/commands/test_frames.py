@@ -78,7 +78,7 @@ def test_any_arrow_stream_and_a_duckdb_query_will_do():
     stream = pa.table(FRAME).to_reader(100)
     assert gridpeak.run(stream, **QUIET).labels().num_rows == 1200
     query = duckdb.from_df(FRAME).filter("id < 900")
-    assert gridpeak.run(query, **QUIET).labels().count("cluster").fetchone() == (899,)
+    assert gridpeak.run(query, **QUIET).labels().count("cluster").fetchall() == [(899,)]
 
 
 @pytest.mark.parametrize(
@@ -128,11 +128,11 @@ def test_a_frame_may_go_to_an_object_store():
     ("frame", "message"),
     [
         (POINTS, "not ndarray; for an array, use an estimator"),
-        (FRAME.x, "not Series"),
+        (FRAME.x, "a single column"),
         ([FRAME, FRAME], "one pandas, polars, Arrow or Dask table"),
         (FRAME[:0], "the input has no rows, in the frame$"),
         (FRAME.assign(odd=[1, "a"] * 600), "column odd.*one plain type"),
-        (FRAME[["x", "x"]], "Duplicate|unique"),
+        (FRAME[["x", "x"]], "two columns of one name"),
         (FRAME.assign(cluster=1), "already has a column 'cluster'"),
     ],
     ids=["array", "series", "two", "empty", "mixed", "twice", "taken"],

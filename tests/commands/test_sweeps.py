@@ -29,10 +29,11 @@ def test_a_sweep_recommends_and_saves_the_planted_k(tmp_path, algorithm):
     assert len(gridpeak.load_model(result.output).ids) == 5
 
 
-def test_a_sweep_falls_back_on_the_silhouette_outside_the_natural_k(tmp_path):
+def test_a_sweep_takes_the_most_real_clusters_outside_the_natural_k(tmp_path):
     points = blobs(600, ((0, 0), (12, 0), (80, 0), (92, 0)))[0]
     result = job("sweep", tmp_path, points, algorithm="kmeans", k=[3, 2, 3])
-    assert (result.summary["best_k"], result.summary["natural_k"]) == (2, 4)
+    assert (result.summary["best_k"], result.summary["natural_k"]) == (3, 4)
+    assert result.summary["silhouette_k"] == 2
     assert "Widen the sweep" in result.report()
 
 

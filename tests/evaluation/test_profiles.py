@@ -155,7 +155,7 @@ def test_a_large_cluster_is_held_against_all_rows(shared):
     result = gridpeak.run(shared / "tables/cdnow_rfm.parquet", algorithm="kmeans", k=5, quiet=True)
     lapsed = traits(result.summary["clusters"][0], result.summary)
     assert "low orders (1)" in lapsed and "high recency_days" in lapsed
-    assert result.verdict == "continuous" and "radius" not in result.report()
+    assert result.verdict == "continuous" and ">radius<" not in result.report()
     check_profiles(result, result.labels())
 
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import gridpeak
 from arrays import blobs
 from gridpeak import plots
+from gridpeak.commands.invocation import Invocation
 from gridpeak.evaluation.summary import build_summary
 from gridpeak.log import Log
 from gridpeak.methods import METHODS
@@ -44,9 +45,8 @@ ODD = {
 
 
 def result_of(model):
-    return gridpeak.Result(
-        model, build_summary(model, None) | {"command": "gridpeak fit"}, (), "out"
-    )
+    call = Invocation("fit", Options(), None, ("in",), "out")
+    return gridpeak.Result(model, call.signed(build_summary(model, None), Options()), (), "out")
 
 
 def check_page(result):

@@ -47,6 +47,7 @@ class Strip(NamedTuple):
     depth: float = 0.0
     border: slice = slice(0)  # the rows in it, and a few at least; none if it is a wide gap
     middle: slice = slice(0)  # the cluster's middle half
+    is_empty: bool = False
 
 
 class Doubt(NamedTuple):
@@ -55,7 +56,8 @@ class Doubt(NamedTuple):
     cluster: int
     border: np.ndarray  # the positions of rows
     middle: np.ndarray
-    width: float
+    width: float  # from the border to the middle
+    gap: float  # the width of the strip, if it is empty
 
 
 def valley_depths(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
@@ -149,7 +151,7 @@ def _depths(points: np.ndarray, labels: np.ndarray, k: int, margins: Margins) ->
     starts = np.searchsorted(ground[order], np.arange(k + 1))
     sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
     depths, doubts = np.zeros(k), []
-    for cluster in np.flatnonzero(sizes >= _FEWEST):
+    for cluster in np.flatnonzero(sizes >= _FEWEST).tolist():
         at = order[starts[cluster] : starts[cluster + 1]]
         # A small cluster is one of many places where rows might have bunched by chance.
         choice = max(np.log(len(labels) / k / sizes[cluster]), 0)
@@ -157,7 +159,8 @@ def _depths(points: np.ndarray, labels: np.ndarray, k: int, margins: Margins) ->
         depths[cluster] = strip.depth
         if strip.depth and strip.border.stop:
             border, middle = rows[at[strip.border]], rows[at[strip.middle]]
-            doubts.append(Doubt(int(cluster), border, middle, np.median(margins.length[middle])))
+            width, gap = (np.median(margins.length[one]) for one in (middle, border))
+            doubts.append(Doubt(cluster, border, middle, width, gap * strip.is_empty))
     for cluster, thinning in _thinnings(points, doubts).items():
         depths[cluster] = min(depths[cluster], thinning)
     return depths
@@ -177,14 +180,16 @@ def _deepest_strip(margin: np.ndarray, own: np.ndarray, more_evidence: float) ->
     evidence = peak * np.log(peak / level) + found * np.log(np.maximum(found, 1) / (level * odds))
     depths[evidence < _EVIDENCE + more_evidence + _DEEP_EVIDENCE * (depths >= DEEP)] = 0
     best, is_gap = depths.argmax(), np.searchsorted(margin, median / 4) < _FEWEST
-    return Strip(max(depths[best], 0), slice(0 if is_gap else max(found[best], _FEWEST)), middle)
+    border = slice(0 if is_gap else max(found[best], _FEWEST))
+    return Strip(max(depths[best], 0), border, middle, found[best] < _FEWEST)
 
 
 def _thinnings(points: np.ndarray, doubts: list[Doubt]) -> dict[int, float]:
     """1 - the ratio of the nearest-neighbour densities at the rows of each border and each middle.
 
     A short border has few rows though it is dense, as where a ring is cut in two. Neighbours show
-    that, unless they reach across the valley's width, as in many dimensions. Those are left out.
+    that, unless they reach across the valley's width, as in many dimensions, or cannot reach
+    across its gap. Those are left out.
     """
     if not doubts:
         return {}
@@ -198,7 +203,7 @@ def _thinnings(points: np.ndarray, doubts: list[Doubt]) -> dict[int, float]:
     near, found = np.split(distances, np.cumsum([len(rows) for rows in probes])), {}
     for doubt, border, middle in zip(doubts, near[::2], near[1::2], strict=False):
         outer, inner = np.median(border[:, -1]), np.median(middle[:, -1])
-        if 0 < 2 * outer < doubt.width:
+        if 0 < 2 * outer < doubt.width and doubt.gap < inner:
             with np.errstate(all="ignore"):  # Levina and Bickel's estimate of the dimension
                 logs = np.log(middle[:, -1:] / middle[:, :-1])
                 dimension = np.isfinite(logs).sum() / logs[np.isfinite(logs)].sum()

@@ -29,12 +29,20 @@ class Invocation:
         words += (f"{a}={_python(b)}" for a, b in repeated(self.command, self.options).items())
         return f"gridpeak.{self.command}({', '.join(words)})"
 
-    def rerun(self, options: Options, algorithm: str, changes: dict[str, Any]) -> str:
+    def signed(self, summary: dict[str, Any], options: Options) -> dict[str, Any]:
+        """The summary with this `command`, and one for each warning. `options` were in force."""
+        warnings = [
+            one | {"command": self._rerun(options, summary["algorithm"], one["fix"])}
+            for one in summary["warnings"]
+        ]
+        return summary | {"warnings": warnings, "command": str(self)}
+
+    def _rerun(self, options: Options, algorithm: str, changes: dict[str, Any]) -> str:
         """A `run` of the same input, into another folder, with some of these options changed."""
         changes = {a: tuple(b) if isinstance(b, list) else b for a, b in changes.items()}
-        options = replace(options, **{"previous": None, "algorithm": algorithm} | changes)
+        options = replace(replace(options, previous=None, algorithm=algorithm), **changes)
         method = METHODS[options.algorithm]
-        usual = {
+        usual: dict[str, Any] = {
             name: DECLARED[name].default
             for name in options.named("algorithm", "recut")
             if name not in method.options or (name in ("level", "init") and "k" in changes)

@@ -102,7 +102,7 @@ class Job:
             if carry is None
             else Destination(folder, run, carry, self.source.metadata, name, first_part)
         )
-        plan, keys = None, ()
+        plan, keys = None, tuple[str, ...]()
         if carry is not None:
             keep, metadata = self.options.keep, self.source.metadata
             keys = tuple(one for one in self.source.partition_keys if keep is None or one in keep)
@@ -136,9 +136,7 @@ class Job:
         judged = model if is_fit else replace(model, known_state=None)
         with self.log.step("describe"):
             summary = build_summary(judged, labelled) | sections
-        summary |= {"command": str(self.call), "timings": self.log.timings}
-        for warning in summary["warnings"]:
-            warning["command"] = self.call.rerun(options, model.algorithm, warning["fix"])
+        summary = self.call.signed(summary, options) | {"timings": self.log.timings}
         strata = labelled and labelled.strata
         examples = example_rows(strata, options.label_column) if strata else None
         with staging.errors("write", StorageError):
@@ -172,7 +170,7 @@ def start(
     The commit comes last, once Dask is closed, so a job that fails leaves the earlier result.
     """
     log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
-    kind = FrameKind.of(inputs) if command != "recut" else None
+    kind = FrameKind.of(inputs)
     paths = [] if kind else _paths(inputs)
 
     def named(path: Any) -> str:

@@ -12,7 +12,9 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gridpeak.evaluation.findings import findings_of
+from gridpeak.commands.invocation import Invocation
+from gridpeak.evaluation.findings import Findings
+from gridpeak.evaluation.summary import build_summary
 from gridpeak.methods import METHODS
 from gridpeak.model.format import load_model, save_model
 from gridpeak.model.model import Model
@@ -141,7 +143,10 @@ class Clusterer(ClusterMixin, TableInput):
         from gridpeak.report import page
 
         check_is_fitted(self)
-        return page(findings_of(self), projection)
+        model = self.model_
+        options = Options().resuming(model.algorithm, model.parameters)
+        summary = Invocation("fit", options).signed(build_summary(model, None), options)
+        return page(Findings(model, summary, ()), projection)
 
     def save(self, path: str | PathLike[str], *, state: bool = True) -> None:
         """Write the model file, which `load` and `gridpeak.predict` open.

@@ -41,7 +41,9 @@ def describe(
         return {"size": int(size), "weight": weight, "profile": entries(at)}
 
     told = traits(profiles, real, features, twins_among(columns))
-    clusters = {int(ids[at]): {"traits": own} for at, own in zip(real, told, strict=True)}
+    clusters: dict[int, dict[str, Any]] = {
+        int(ids[at]): {"traits": own} for at, own in zip(real, told, strict=True)
+    }
     for at in real[: min(_ENTRIES // max(len(profiles), 1), _PROFILED)]:
         clusters[ids[at]]["profile"] = entries(at)
     return clusters, {

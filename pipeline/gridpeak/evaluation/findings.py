@@ -6,8 +6,6 @@ from typing import Any, Protocol
 from gridpeak.model.model import Model
 from gridpeak_algorithms.errors import InputError
 
-from .summary import build_summary
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
@@ -28,10 +26,3 @@ def model_of(found: Findings | Estimator) -> Model:
             f"this {type(found).__name__} has no model; give a Result, or fit the estimator first"
         )
     return found.model_
-
-
-def findings_of(found: Findings | Estimator) -> Findings:
-    """An estimator's sizes and scores are estimates, as after `fit`."""
-    if isinstance(found, Findings):
-        return found
-    return Findings(model := model_of(found), build_summary(model, None), ())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -52,5 +53,10 @@ def _refits(model: Model, rows: Cells, size: int) -> Iterator[tuple[np.ndarray, 
         at = np.sort(rng.permutation(len(rows))[: min(size, -(-3 * len(rows) // 4))])
         weight = rows.weight[at] * (total / rows.weight[at].sum())
         some = Cells.of_points(rows.mean[at], weight, rows.count[at])
-        anew = {"rows": some, "constraints": None, "seed": seed, "k": min(k, len(at))}
+        anew: dict[str, Any] = {
+            "rows": some,
+            "constraints": None,
+            "seed": seed,
+            "k": min(k, len(at)),
+        }
         yield at, model.method.fit(some, **given | anew).labels

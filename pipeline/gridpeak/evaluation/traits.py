@@ -32,7 +32,7 @@ def twins_among(columns: Sequence[Column]) -> Twins:
         ranks = [np.searchsorted(np.sort(one), one) for one in values]
         if len(same) > 1 and values.shape[1] > 2:
             with np.errstate(all="ignore"):
-                close = np.argwhere(abs(np.corrcoef(ranks)) > _TWINS)
+                close = np.argwhere(np.abs(np.corrcoef(ranks)) > _TWINS)
             pairs |= {(same[a].name, same[b].name) for a, b in close.tolist()}
     return pairs
 

@@ -7,7 +7,7 @@ figure is made.
 from collections.abc import Sequence
 from typing import Any
 
-from gridpeak.evaluation.findings import Estimator, Findings, findings_of, model_of
+from gridpeak.evaluation.findings import Estimator, Findings, model_of
 from gridpeak.evaluation.scores import Evidence
 from gridpeak_algorithms.errors import InputError
 
@@ -143,7 +143,7 @@ def elbow(result: Findings | Estimator, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return _draw(graphs.sweep_curve(findings_of(result).summary, "inertia"), ax, "a sweep")
+    return _draw(graphs.sweep_curve(_summary(result), "inertia"), ax, "a sweep")
 
 
 def silhouette_by_k(result: Findings | Estimator, ax: Any = None) -> Any:
@@ -161,7 +161,7 @@ def silhouette_by_k(result: Findings | Estimator, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     return _draw(
-        graphs.sweep_curve(findings_of(result).summary, "silhouette"),
+        graphs.sweep_curve(_summary(result), "silhouette"),
         ax,
         "a sweep with a k above 1",
     )
@@ -186,16 +186,18 @@ def pc_chart(
     matplotlib.axes.Axes
     """
     if features is None:
-        listed = findings_of(result).summary.get("pc_chart")
+        listed = _summary(result).get("pc_chart")
         return _draw(listed and graphs.pc_chart(listed), ax, "a sweep with a k from 2 to 30")
     names = features.split(",") if isinstance(features, str) else features
-    by_set = {
-        frozenset(one["features"]): one
-        for one in findings_of(result).summary.get("feature_charts", ())
-    }
+    by_set = {frozenset(one["features"]): one for one in _summary(result).get("feature_charts", ())}
     listed, title = by_set.get(frozenset(names)), ", ".join(names)
     chart = listed and graphs.pc_chart(listed, title)
     return _draw(chart, ax, f"a sweep with {title} among its chart_features")
+
+
+def _summary(result: Findings | Estimator) -> dict[str, Any]:
+    """An estimator has none, and so no sweep."""
+    return getattr(result, "summary", {})
 
 
 def _draw(chart: Chart | None, ax: Any, needs: str) -> Any:

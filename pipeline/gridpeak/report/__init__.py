@@ -90,10 +90,7 @@ def _opening(result: Findings) -> dict[str, Any]:
         "summary": summary,
         "noun": verdict.noun(summary),
         "headline": verdict.headline(summary),
-        "warnings": [
-            (*verdict.warning(one), one.get("command") or _as_keywords(one["fix"]))
-            for one in summary.get("warnings", ())
-        ],
+        "warnings": [verdict.warning(one) for one in summary.get("warnings", ())],
         "verdict": [*verdict.verdict(summary), *sentences.recommendation(summary)],
         "finding": list(sentences.finding(summary)),
         "trust": list(sentences.trust(summary)),
@@ -107,11 +104,7 @@ def _opening(result: Findings) -> dict[str, Any]:
 
 def _in_own_words(text: str, result: Findings) -> str:
     """With keywords in the place of flags, unless the job can be repeated in a shell."""
-    return text if result.summary.get("command", "").startswith("gridpeak ") else as_keywords(text)
-
-
-def _as_keywords(fix: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in fix.items() if value is not None)
+    return text if result.summary["command"].startswith("gridpeak ") else as_keywords(text)
 
 
 def _compared(result: Findings, scene: Scene) -> list[Chart]:

@@ -58,7 +58,7 @@ class LabelPass:
         contingency: Counter[tuple[int | str, int]] = Counter()
         ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
         sampler = Sampler(self.sample_size, d, np.dtype(reader.point_dtype))
-        strata = self.plan and StrataSampler(self.plan, number)
+        strata = StrataSampler(self.plan, number) if self.plan else None
         carry = [*(to.carry if to else ()), *self.keys, self.truth]
         with LabelWriter(to, number) if to else nullcontext() as writer:
             for labelled in self.labeller.batches(number, part, carry):
@@ -79,7 +79,8 @@ class LabelPass:
                     writer.write(_output(labelled, to), batch.block.folder)
         clusters = ledger.cells()
         clusters = replace(clusters, key=clusters.key - 1)
-        return Labelled(counts, clusters, contingency, sampler.sample(), strata and strata.strata())
+        kept = strata.strata() if strata else None
+        return Labelled(counts, clusters, contingency, sampler.sample(), kept)
 
 
 def _output(labelled: LabelledBatch, to: Destination) -> pa.RecordBatch:

@@ -18,17 +18,22 @@ from .location import Location
 
 
 class FrameKind(NamedTuple):
-    backend: str = "pandas"  # as narwhals names it
+    backend: Any = "pandas"  # as narwhals names it
     is_lazy: bool = False
 
     @classmethod
     def of(cls, table: Any) -> Self | None:
         """None for a path, or a list of them."""
-        if isinstance(table, str | PathLike):
+        if isinstance(table, str | PathLike | list | tuple):
             return None
         import narwhals as nw
 
-        frame = nw.from_native(table, pass_through=True)
+        try:
+            frame = nw.from_native(table, pass_through=True, allow_series=True)
+        except nw.exceptions.DuplicateError:
+            raise InputError("the frame has two columns of one name; rename one") from None
+        if isinstance(frame, nw.Series):
+            raise InputError("the input is a single column; make it a frame with to_frame()")
         if isinstance(frame, nw.DataFrame | nw.LazyFrame):
             return cls(frame.implementation.value, isinstance(frame, nw.LazyFrame))
         return cls("pyarrow") if hasattr(table, "__arrow_c_stream__") else None

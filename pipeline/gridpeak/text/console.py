@@ -28,10 +28,9 @@ def announce(summary: Summary, output: str, log: Log) -> None:
     for sentence in (*sentences.remarks(summary), *sentences.recommendation(summary)):
         log.say("note", sentence)
     for found in summary["warnings"]:
-        trouble, remedy = verdict.warning(found)
-        log.say("warning", f"{trouble} {remedy}: {found['command']}", **found)
-    if said := " ".join(verdict.verdict(summary)):
-        log.say("verdict", said, verdict=summary["verdict"])
+        log.say("warning", "{} {}: {}".format(*verdict.warning(found)), **found)
+    if log.form == "text" and (said := " ".join(verdict.verdict(summary))):
+        log.say("verdict", said)
     scores = summary["scores"]
     told = [f"ARI {scores['ari']:.3f}"] if scores.get("ari") is not None else []
     facts = {name: summary[name] for name in _FACTS}

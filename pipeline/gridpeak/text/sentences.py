@@ -111,7 +111,7 @@ def remarks(summary: Summary) -> Iterator[str]:
         more = f", and fewer in {count(len(filled) - 1, 'other feature')}" * (len(filled) > 1)
         yield f"Filled in: {count(filled[worst], 'value')} of {short(worst)}{more}."
     yield from geo_hint(summary)
-    if re.match(r"gridpeak.update", summary.get("command", "")) and not summary["estimated"]:
+    if re.match(r"gridpeak.update", summary["command"]) and not summary["estimated"]:
         yield "Sizes and statistics cover the new rows only."
     if n_kept := summary.get("n_rows_kept"):
         yield f"The labels of {count(n_kept, 'earlier row')} are kept beside them."

@@ -74,17 +74,20 @@ def instability(summary: Summary) -> Iterator[str]:
         yield f"{word} {some(shaky, 6)} may well come out differently on other rows."
 
 
-def warning(found: Mapping[str, Any]) -> tuple[str, str]:
-    """What is amiss, and what the warning's command does about it."""
+def warning(found: Mapping[str, Any]) -> tuple[str, str, str]:
+    """What is amiss, what the warning's command does about it, and that command."""
     share, fix = percent(found["share"]), found["fix"]
     if found["kind"] == "noise":
-        return f"Most rows ({share}) are noise and in no cluster.", "To take in more of them"
-    if found["kind"] == "giant":
-        remedy = "To split it at a finer level" if "level" in fix else "To cut the rows more evenly"
-        return f"One cluster holds {share} of the rows.", remedy
-    remedy = "To weigh all features alike" if "scale" in fix else "To see what the others show"
-    name = short(found["feature"])
-    return f"One feature, {name}, makes {share} of the difference between the clusters.", remedy
+        trouble = f"Most rows ({share}) are noise and in no cluster."
+        remedy = "To take in more of them"
+    elif found["kind"] == "giant":
+        trouble = f"One cluster holds {share} of the rows."
+        remedy = "To look at a finer level" if "level" in fix else "To cut the rows more evenly"
+    else:
+        name = short(found["feature"])
+        trouble = f"One feature, {name}, makes {share} of the variance between the clusters."
+        remedy = "To weigh all features alike" if "scale" in fix else "To see what the others show"
+    return trouble, remedy, found["command"]
 
 
 def _share(clusters: list[dict[str, Any]], summary: Summary) -> str:
