@@ -27,6 +27,7 @@ def _mixed(rng, d):
     return np.eye(d) + rng.normal(0, rng.choice([0, 0.5]), (d, d))
 
 
+FAMILIES = {"mass": 0.5, "apart": 0.22, "shapes": 0.08, "touching": 0.2}  # and their chances
 MASSES = {
     "gaussian": lambda rng, n, d: rng.normal(size=(n, d)) @ _mixed(rng, d),
     "uniform": lambda rng, n, d: rng.random((n, d)),
@@ -58,11 +59,12 @@ def _shapes(rng, n, d):
     return make_circles(n, noise=noise, factor=0.4, random_state=seed)
 
 
-def draw_case(rng, most):
+def draw_case(rng, most, family):
     """A family's name, its verdict, the points, their planted labels or None, and the options."""
     n, d = int(rng.choice([200, 1000, 5000, 30_000])), int(rng.choice([1, 2, 2, 3, 5, 10, 40]))
     n = min(n, most)
-    family = rng.choice(["mass", "apart", "shapes", "touching"], p=[0.5, 0.22, 0.08, 0.2])
+    drawn = rng.choice(list(FAMILIES), p=list(FAMILIES.values()))
+    family = family or drawn
     algorithm, k, truth = str(rng.choice(list(METHODS))), int(rng.integers(2, 7)), None
     if family == "mass":
         name, expected, k = rng.choice(list(MASSES)), "continuous", rng.choice([2, 2, 3, 5, 8, 20])
@@ -86,9 +88,9 @@ def draw_case(rng, most):
     return str(name), expected, points, truth, options
 
 
-def try_case(rng, most=30_000):
+def try_case(rng, most=30_000, family=None):
     """The family, the right verdict, the given one, and the case in words. None if none counts."""
-    name, expected, points, truth, options = draw_case(rng, most)
+    name, expected, points, truth, options = draw_case(rng, most, family)
     table = pa.table({f"x{j}": x for j, x in enumerate(points.T)})
     try:
         result = gridpeak.run(table, quiet=True, report=False, **options)
@@ -106,9 +108,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cases", type=int, default=400)
+    parser.add_argument("--rows", type=int, default=30_000, help="the most in a case")
+    parser.add_argument("--family", choices=FAMILIES)
     arguments, tally = parser.parse_args(), {}
     for number in range(arguments.cases):
-        if case := try_case(np.random.default_rng([arguments.seed, number])):
+        rng = np.random.default_rng([arguments.seed, number])
+        if case := try_case(rng, arguments.rows, arguments.family):
             name, expected, verdict, words = case
             tally.setdefault((expected, name), Counter())[verdict] += 1
             if verdict != expected:

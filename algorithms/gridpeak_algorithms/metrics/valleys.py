@@ -70,17 +70,17 @@ def valley_depths(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     if len(np.unique(labels[labels != NOISE])) < 2:
         return np.zeros(k)
     points = points - np.median(points[:256], axis=0).astype(np.float64)
-    depths = _depths(points, labels, k, _margins(points, labels, by_means=True))
-    if (depths[labels[labels != NOISE]] < DEEP).any():
-        n = np.clip(_PAIRED_VALUES // points.shape[1], 4096, 8192)
-        points, labels = points[:n], labels[:n]
-        margins = _margins(points, labels, by_means=False)
-        strays = (labels != margins.home) & (labels != NOISE)
-        if 0 < strays.mean() < _MISLABELLED:  # Each would put a border inside a cluster.
-            labels = np.where(strays, NOISE, labels)
-            margins = _margins(points, labels, by_means=False)
-        depths = np.maximum(depths, _depths(points, labels, k, margins))
-    return depths
+    depths = _depths(points, labels, k, _margins(points, labels, None))
+    n = np.clip(min(256 * k, _PAIRED_VALUES // points.shape[1]), 4096, 8192)
+    points, labels = points[:n], labels[:n]
+    asked = np.append(depths < DEEP, True)[labels]  # A deep valley needs no second look.
+    if (labels[asked] == NOISE).all():
+        return depths
+    margins = _margins(points, labels, asked)
+    strays = asked & (labels != margins.home) & (labels != NOISE)
+    if 0 < strays.mean() < _MISLABELLED:  # Each would put a border inside a cluster.
+        margins = _margins(points, labels := np.where(strays, NOISE, labels), asked)
+    return np.maximum(depths, _depths(points, np.where(asked, labels, NOISE), k, margins))
 
 
 def isolated(clusters: Cells, points: np.ndarray, labels: np.ndarray, rate: float) -> np.ndarray:
@@ -106,14 +106,17 @@ def isolated(clusters: Cells, points: np.ndarray, labels: np.ndarray, rate: floa
 
 def nearest_clusters(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(n,) for each row, the cluster of the nearest row in the other half of the rows."""
-    return _margins(points - np.median(points[:256], axis=0), labels, by_means=False).home
+    centred = points - np.median(points[:256], axis=0)
+    return _margins(centred, labels, np.ones(len(labels), bool)).home
 
 
-def _margins(points: np.ndarray, labels: np.ndarray, *, by_means: bool) -> Margins:
+def _margins(points: np.ndarray, labels: np.ndarray, only: np.ndarray | None) -> Margins:
+    """To the nearest rows, for the rows in the mask `only`; with None, all rows' to the means."""
+    by_means = only is None
     home, squares = np.full(len(points), NOISE), np.zeros((len(points), 2))
     first = _halves(points, labels)
     for half in first, ~first:
-        known, asked = ~half & (labels != NOISE), np.flatnonzero(half)
+        known, asked = ~half & (labels != NOISE), np.flatnonzero(half if only is None else half & only)
         sites, names = points[known], labels[known].astype(np.int64)
         if len(np.unique(names)) < 2:
             continue

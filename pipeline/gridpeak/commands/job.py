@@ -13,7 +13,7 @@ import pyarrow as pa
 from gridpeak.evaluation.examples import example_rows, write_examples
 from gridpeak.evaluation.summary import build_summary
 from gridpeak.execution.connect import connect
-from gridpeak.execution.runner import Runner
+from gridpeak.execution.runner import Runner, one_blas_thread
 from gridpeak.log import Log
 from gridpeak.model.format import load_model, save_model
 from gridpeak.model.model import Model
@@ -134,7 +134,7 @@ class Job:
         # The state holds rows of the fit, which the readers of other rows' labels need not see.
         is_fit = self.call.command != "predict"
         judged = model if is_fit else replace(model, known_state=None)
-        with self.log.step("describe"):
+        with self.log.step("describe"), one_blas_thread():  # Its products are small.
             summary = build_summary(judged, labelled) | sections
         summary = self.call.signed(summary, options) | {"timings": self.log.timings}
         strata = labelled and labelled.strata

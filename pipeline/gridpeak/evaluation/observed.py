@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridpeak.model.model import Model
-from gridpeak.rows.arrow import to_index
+from gridpeak.rows.arrow import to_arrow, to_index
 from gridpeak.rows.identifiers import KEY, hardly_repeats, named_as_codes, why_no_measurement
 from gridpeak.rows.kinds import CATEGORIES, TIMES, Kind, kind_of
 from gridpeak.rows.spelling import encoders_of
@@ -20,7 +20,6 @@ from gridpeak_algorithms.features.encoders import Category, Cyclic, Rank
 from .sampled import positions, sampled_rows
 
 _SENTENCE = 4  # words in a value, on average, from which a column is free text
-_WORD = re.compile(r"[^\W\d_]{3,20}")
 _EMPTY_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -127,19 +126,20 @@ def _mean_words(values: pa.Array) -> float:
 
 
 def _words(name: str, rows: Rows, values: pa.Array, counts: np.ndarray) -> Terms:
+    import pyarrow.compute as pc
+
     # The rows are in order of stratum, and within each at random.
     ranks = np.arange(len(values)) - np.searchsorted(rows.stratum, rows.stratum)
     quota = _TEXTS_READ / len(values) * np.bincount(rows.stratum)[rows.stratum]
     at = np.flatnonzero(ranks < np.maximum(quota, 50))
-    listed, numbers = values.to_pylist(), dict[str, int]()
-    uses = [
-        (row, numbers.setdefault(word, len(numbers)))
-        for row, source in enumerate(at.tolist())
-        for word in sorted(set(_WORD.findall((listed[source] or "").lower())) - _EMPTY_WORDS)
-    ]
-    row, term = np.array(uses, np.int64).reshape(-1, 2).T
+    lists = pc.split_pattern_regex(pc.utf8_lower(texts(values).take(to_arrow(at))), r"\PL+")
+    coded = lists.flatten().dictionary_encode()
+    words = coded.dictionary.to_pylist()
+    is_word = np.array([3 <= len(one) <= 20 and one not in _EMPTY_WORDS for one in words], bool)
+    uses = to_index(pc.list_parent_indices(lists)) * len(words) + to_index(coded.indices)
+    row, term = np.divmod(np.unique(uses), max(len(words), 1))
     some = _rows(rows.stratum[at], rows.seen[at], counts)
-    return Terms(name, "words", some, row, term, list(numbers))
+    return Terms(name, "words", some, row[is_word[term]], term[is_word[term]], words)
 
 
 def _features(

@@ -17,7 +17,7 @@ from gridpeak_algorithms.metrics.valleys import nearest_clusters
 from .sampled import positions, sampled_rows
 
 _RESAMPLES = 3
-_ROWS, _ROWS_EACH = 1024, 16  # in a resample, and at least for each cluster
+_ROWS, _ROWS_EACH = 512, 16  # in a resample, and at least for each cluster
 _MOST_WORK = 2**23  # rows x clusters x dimensions in a resample that is clustered again
 
 

@@ -19,6 +19,7 @@ from gridpeak.rows.reader import Reader
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.kernels.arrays import take_rows
+from gridpeak_algorithms.kernels.bernoulli import draw_by_label
 
 from .labeller import LabelledBatch
 
@@ -109,7 +110,7 @@ class StrataPlan:
             ids,
             stratum_of,
             means,
-            rates.astype(np.float32),
+            rates,
             np.full(len(sizes), budget) if n_rows <= budget else (2 * sizes).astype(np.int64),
             {name: found[name][0] for name in plain},
             profiled,
@@ -142,24 +143,22 @@ class StrataSampler:
         self.held: list[Strata] = []
 
     def add(self, labelled: LabelledBatch) -> None:
-        plan, batch, slots = self.plan, labelled.batch, labelled.labels + 1
+        plan, batch, labels = self.plan, labelled.batch, labelled.labels
         totals, table = {}, batch.block.table
-        strata = plan.stratum_of.take(slots).astype(np.intp) if plan.summed else slots
+        strata = plan.stratum_of.take(labels + 1).astype(np.intp) if plan.summed else labels
         for name in plan.summed:
             values = to_vector(column_at(table, plan.columns[name]), "float64")
             values = values if batch.valid is None else values[batch.valid]
             values = np.nan_to_num(values, posinf=0, neginf=0) if _has_gaps(values) else values
             totals[name] = np.bincount(strata, values, len(plan.rates))
-        keys = self.rng.random(len(slots), np.float32)
-        drawn = np.flatnonzero(keys < self.rates.take(slots))
+        drawn = draw_by_label(labels, self.rates, self.rng)
         rows = drawn if batch.valid is None else batch.valid[drawn]
-        stratum, points = plan.stratum_of[slots[drawn]], self._points(labelled, drawn, rows)
-        # Two rows that drew the same key would count as one.
-        fine = keys[drawn] + self.rng.random(len(drawn)) * 2.0**-24
+        stratum, points = plan.stratum_of[labels[drawn] + 1], self._points(labelled, drawn, rows)
+        keys = self.rng.random(len(drawn))
         sample = Picked(
             self._take(table, plan.profiled, rows, _LONGEST),
             stratum,
-            fine,
+            keys,
             points[:, : plan.n_placed],
         )
         squares = ((points - plan.means[stratum]) ** 2).sum(axis=1)
