@@ -209,3 +209,13 @@ def test_numbers_read_as_people_write_them(value, text):
 
 def test_a_share_is_never_rounded_to_all_or_nothing():
     assert [percent(one) for one in (0, 1e-5, 0.99999, 1)] == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+
+
+def test_a_cluster_across_midnight_is_described_by_its_place_in_the_cycle():
+    hours = np.repeat([0, 12], 300) + np.random.default_rng(0).normal(size=600)
+    options = {"transform": "hour=cyclic:24", "algorithm": "kmeans", "k": 2, "quiet": True}
+    summary = gridpeak.run(pd.DataFrame({"hour": hours % 24}), **options).summary
+    places = [
+        float(traits(one, summary).removeprefix("hour around ")) for one in summary["clusters"]
+    ]
+    assert sorted(abs(np.array(places) - 12)) == pytest.approx([0, 12], abs=0.2)

@@ -27,8 +27,8 @@ _FEWEST = 4  # rows that can show a peak
 _STRIPS = np.append(0.75, 0.5 ** np.arange(1, 9))  # along a border, as shares of the median margin
 # The log-likelihood ratio against level ground that a valley needs. A narrow strip needs more,
 # since an algorithm has more places to choose from in which one is empty by chance.
-_EVIDENCE = 1.5 + 2.5 * np.log(0.25 / _STRIPS).clip(0)
-_DEEP_EVIDENCE = 3.5  # more for a deep one
+_EVIDENCE = 3 + 2.5 * np.log(0.25 / _STRIPS).clip(0)
+_DEEP_EVIDENCE = 2  # more for a deep one
 _PAIRED_VALUES = 2**19  # rows x dimensions up to which each row is compared with all others
 _MISLABELLED = 0.005  # the share of rows among another cluster's that may be slips
 _PROBES, _NEIGHBOURS = 32, 13

@@ -23,9 +23,9 @@ def cautions(model: Model, found: Cells, chosen: dict[str, Any]) -> Iterator[Cau
     clusters, total = found.take(found.key != NOISE), max(found.count.sum(), 1)
     if (noise := 1 - clusters.count.sum() / total) > _MOSTLY and len(found):
         yield {"kind": "noise", "share": noise, "fix": _less_noise(model, chosen)}
-    if len(clusters) and clusters.count.max() > _GIANT * total and chosen.get("k") != 1:
+    if len(clusters) and clusters.count.max() > _GIANT * total and model.parameters.get("k") != 1:
         facts = {"id": clusters.key[clusters.count.argmax()], "share": clusters.count.max() / total}
-        yield {"kind": "giant", **facts, "fix": _more_even(model, chosen)}
+        yield {"kind": "giant", **facts, "fix": _more_even(model)}
     if len(clusters) > 1 and clusters.weight.all():
         yield from _dominant(model, clusters)
 
@@ -43,15 +43,16 @@ def _less_noise(model: Model, chosen: dict[str, Any]) -> dict[str, Any]:
     return own or {"algorithm": DEFAULT, "noise": False}
 
 
-def _more_even(model: Model, chosen: dict[str, Any]) -> dict[str, Any]:
+def _more_even(model: Model) -> dict[str, Any]:
     """A finer level if there is one. K-means is lopsided only where a few rows lie far out."""
-    levels, reader = model.clustering.levels, model.reader
-    if levels and not chosen.get("k") and (finer := int(levels.own) + 1) < len(levels.labels):
+    levels, reader, given = model.clustering.levels, model.reader, model.parameters
+    is_by_level = len(model.ids) > 1 and not (given.keys() & {"k", "centres"} or model.pins)
+    if levels and is_by_level and (finer := int(levels.own) + 1) < len(levels.labels):
         return {"level": finer}
-    fix: dict[str, Any] = {"algorithm": SEGMENTER, "k": max(chosen.get("k") or 0, _SEGMENTS)}
+    fix: dict[str, Any] = {"algorithm": SEGMENTER, "k": max(given.get("k", 0), _SEGMENTS)}
     numbers = [a for a, kind in zip(reader.features, reader.kinds, strict=True) if kind == "number"]
-    has_room = reader.transform.is_per_column and "geo" not in chosen and len(numbers) <= 12
-    if model.method.centre_based and chosen.get("k") and numbers and has_room:
+    has_room = reader.transform.is_per_column and "geo" not in given and len(numbers) <= 12
+    if model.method.centre_based and len(model.ids) > 1 and numbers and has_room:
         fix["transform"] = _with_rules(model, dict.fromkeys(numbers, "rank"))
     return fix
 

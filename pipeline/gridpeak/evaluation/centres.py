@@ -11,6 +11,7 @@ from gridpeak_algorithms.features.encoders import Category, Cyclic, Linear, Log,
 from gridpeak_algorithms.features.table import Span, TableTransform
 
 _DETAILED_VALUES = 50_000  # clusters x dimensions for which more than the centre is listed
+_BUNCHED = 0.5  # the mean resultant length, from 0 all round the cycle to 1 at one point
 _SHARES = 5  # listed for each category
 
 
@@ -38,6 +39,22 @@ def centres_of(clusters: Cells, reader: Reader) -> dict[str, Any]:
             for row in shares[:n]
         ]
     return fields
+
+
+def phases(clusters: Cells, reader: Reader) -> dict[str, list[Any]]:
+    """For each cyclic feature, where in the cycle each cluster lies; None if it is spread out."""
+    cycles = [one for one in _spans(reader) if isinstance(one.encoder, Cyclic)]
+    if not cycles:
+        return {}
+    transform = reader.transform
+    centres = spelled(reader, transform.restore(clusters.mean))
+    plain = clusters.mean / transform.factor + transform.offset
+    return {
+        reader.names[values.start]: np.where(
+            np.linalg.norm(plain[:, axes], axis=1) > _BUNCHED, centres[:, values.start], None
+        ).tolist()
+        for _, values, axes in cycles
+    }
 
 
 def treatments(reader: Reader) -> list[dict[str, Any]]:

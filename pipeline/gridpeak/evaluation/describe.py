@@ -9,6 +9,7 @@ from gridpeak.steps.label import Labelled
 from gridpeak.steps.strata import listed_ids
 from gridpeak_algorithms.cells import Cells
 
+from .centres import phases
 from .observed import observe
 from .profiles import ALL, profile
 from .sampled import positions
@@ -40,10 +41,15 @@ def describe(
     def group(at: int, size: float, weight: float) -> dict[str, Any]:
         return {"size": int(size), "weight": weight, "profile": entries(at)}
 
-    told = traits(profiles, real, features, twins_among(columns))
-    clusters: dict[int, dict[str, Any]] = {
-        int(ids[at]): {"traits": own} for at, own in zip(real, told, strict=True)
-    }
+    # A median says little about a cycle, so its trait is the cluster's place in it.
+    cycles = phases(found, model.reader)
+    straight = [one for one in profiles if one.name not in cycles]
+    is_placed = bool(cycles) or "geo" in model.parameters
+    told = traits(straight, real, features, twins_among(columns), tell_apart=not is_placed)
+    clusters: dict[int, dict[str, Any]] = {}
+    for at, row, own in zip(real, np.searchsorted(found.key, ids[real]), told, strict=True):
+        around = [{"feature": a, "value": b[row]} for a, b in cycles.items() if b[row] is not None]
+        clusters[int(ids[at])] = {"traits": [*around, *own]}
     for at in real[: min(_ENTRIES // max(len(profiles), 1), _PROFILED)]:
         clusters[ids[at]]["profile"] = entries(at)
     return clusters, {

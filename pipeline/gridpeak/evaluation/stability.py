@@ -28,7 +28,8 @@ def stabilities(model: Model, labelled: Labelled | None, ids: np.ndarray) -> np.
         order = np.argsort(model.ids)
         return own[order[np.searchsorted(model.ids, ids, sorter=order)]]
     size = max(_ROWS, _ROWS_EACH * len(ids))
-    sample, found = sampled_rows(model, labelled, min(2 * size, 8192))
+    most = np.clip(2**20 // model.reader.n_dimensions, 4096, 8192)
+    sample, found = sampled_rows(model, labelled, min(2 * size, most))
     rows, labels = sample.cells(), positions(ids, found)
     if len(ids) < 2 or len(rows) < 2:
         return np.ones(len(ids))

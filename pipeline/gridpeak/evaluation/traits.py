@@ -38,14 +38,19 @@ def twins_among(columns: Sequence[Column]) -> Twins:
 
 
 def traits(
-    profiles: Sequence[Profile], strata: Sequence[int], features: Collection[str], twins: Twins
+    profiles: Sequence[Profile],
+    strata: Sequence[int],
+    features: Collection[str],
+    twins: Twins,
+    *,
+    tell_apart: bool,
 ) -> list[list[Trait]]:
-    """For each of these strata. Those that would read alike get a trait in which they differ."""
+    """For each of these strata. To `tell_apart` those that read alike, they get one trait more."""
     chosen = {at: _most_telling(profiles, at, features, twins) for at in strata}
     alike = defaultdict(list)
     for at, columns in chosen.items():
         alike[frozenset(_gist(one, at) for one in columns)].append(at)
-    for group in (group for group in alike.values() if len(group) > 1):
+    for group in (group for group in alike.values() if tell_apart and len(group) > 1):
         unused = [one for one in profiles if one not in chosen[group[0]]]
         ranked = sorted(unused, key=lambda one: -_spread(one, group) * (1 + (one.name in features)))
         for at in group:

@@ -18,7 +18,7 @@ Verdict = Literal["continuous", "overlapping", "distinct"]
 RANKS = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 
 _DISSOLVED = 0.5  # Hennig's bound on the stability of a cluster that resampling does not find again
-_NEARLY_ALL, _MOST = 0.8, 0.5  # shares of the clustered weight
+_NEARLY_ALL, _MANY = 0.8, 1 / 3  # shares of the clustered weight
 
 
 class Judgement(NamedTuple):
@@ -41,7 +41,7 @@ def judge(
         valleys[shallow & (stability() < _DISSOLVED)] = 0
     if _share(valleys >= DEEP, clusters.weight) >= _NEARLY_ALL:
         return Judgement("distinct", valleys)
-    is_real = _share(valleys > 0, clusters.weight) > _MOST
+    is_real = _share(valleys > 0, clusters.weight) > _MANY
     return Judgement("overlapping" if is_real else "continuous", valleys)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from gridpeak.rows.identifiers import words_of
 
-from .values import measurement, percent, place, short
+from .values import measurement, number, percent, place, short
 
 Summary = Mapping[str, Any]
 
@@ -86,7 +86,9 @@ def _trait(trait: Mapping[str, Any], summary: Summary) -> str:
     if "side" in trait:
         side = "mid-range" if trait["side"] == "middle" else trait["side"]
         return f"{side} {name} ({spelled(trait['value'], trait['feature'], summary)})"
-    return f"{name} {term(trait)}"
+    return (
+        f"{name} {term(trait)}" if "share" in trait else f"{name} around {number(trait['value'])}"
+    )
 
 
 def _typical(summary: Summary) -> str:

@@ -33,10 +33,18 @@ def verdict(summary: Summary) -> Iterator[str]:
         return
     clusters = largest(summary)
     if summary["verdict"] == "continuous":
+        # Around the largest, a valley may be no more than the edge of the mass.
+        apart = [one for one in clusters[1:] if (one["valley"] or 0) >= DEEP]
         yield (
-            "These are segments: they can be useful, but they were not found in the data. For the "
-            "most part the rows do not thin out measurably where one ends and the next begins."
+            f"{'Most rows are in' if apart else 'These are'} segments: they can be useful, but "
+            "they were not found in the data. For the most part the rows do not thin out "
+            "measurably where one ends and the next begins."
         )
+        if apart:
+            yield (
+                f"But a gap or a deep valley surrounds {_listed('segment', apart)} "
+                f"({_share(apart, summary)} of the rows)."
+            )
         return
     deep = [one for one in clusters if (one["valley"] or 0) >= DEEP]
     real = [one for one in clusters if one["valley"]]
@@ -59,9 +67,8 @@ def verdict(summary: Summary) -> Iterator[str]:
             "belong to either side."
         )
     if flat:
-        ids = some([one["id"] for one in flat], 6)
         yield (
-            f"No valley shows around cluster{'s' * (len(flat) > 1)} {ids} "
+            f"No valley shows around {_listed('cluster', flat)} "
             f"({_share(flat, summary)} of the rows), which may be only "
             f"{'segments' if len(flat) > 1 else 'a segment'}."
         )
@@ -69,9 +76,8 @@ def verdict(summary: Summary) -> Iterator[str]:
 
 def instability(summary: Summary) -> Iterator[str]:
     known = [one for one in largest(summary) if one.get("stability") is not None]
-    if shaky := [one["id"] for one in known if one["stability"] < _UNSTABLE]:
-        word = noun(summary).title() + "s" * (len(shaky) > 1)
-        yield f"{word} {some(shaky, 6)} may well come out differently on other rows."
+    if shaky := [one for one in known if one["stability"] < _UNSTABLE]:
+        yield f"{_listed(noun(summary).title(), shaky)} may well come out differently on other rows."
 
 
 def warning(found: Mapping[str, Any]) -> tuple[str, str, str]:
@@ -88,6 +94,10 @@ def warning(found: Mapping[str, Any]) -> tuple[str, str, str]:
         trouble = f"One feature, {name}, makes {share} of the variance between the clusters."
         remedy = "To weigh all features alike" if "scale" in fix else "To see what the others show"
     return trouble, remedy, found["command"]
+
+
+def _listed(word: str, clusters: list[dict[str, Any]]) -> str:
+    return f"{word}{'s' * (len(clusters) > 1)} {some([one['id'] for one in clusters], 6)}"
 
 
 def _share(clusters: list[dict[str, Any]], summary: Summary) -> str:
