@@ -37,6 +37,21 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(example, namespace)
         else:
             assert not cli.main(example, standalone_mode=False, obj={})
+    if page.name == "examples.md":
+        check_worked_examples(**namespace)
+
+
+def check_worked_examples(segments, topics, spots, outlines, **_):
+    """What the page says of its results."""
+    best = segments.profiles["spend", "median"].idxmax()
+    assert segments.verdict == "continuous"
+    assert segments.profiles["channel", "values"][best][0]["value"] == "app"
+    assert (topics.verdict, topics.n_clusters) == ("distinct", 3)
+    assert all("words" in one["traits"][0] for one in topics.summary["clusters"])
+    assert topics.examples.text[0] in Path(topics.report_path).read_text("utf-8")
+    assert spots.n_clusters == 3 and spots.summary["n_noise"] > 100
+    kinds = sorted(one["geometry"]["type"] for one in outlines["features"])
+    assert kinds == ["MultiPolygon", "Polygon", "Polygon"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
