@@ -33,6 +33,8 @@ KINDS = {
 }
 QUIET = {"quiet": True, "report": False}
 
+pytestmark = pytest.mark.filterwarnings("error::FutureWarning:gridpeak")
+
 
 @pytest.fixture(scope="module")
 def from_file(tmp_path_factory):
@@ -102,6 +104,22 @@ def test_pandas_keeps_its_index_and_types(index):
     assert some.index.equals(index[100:]) and list(some.columns) == ["x", "cluster"]
 
 
+def test_pandas_columns_that_parquet_cannot_hold_come_back_as_they_were():
+    frame = FRAME.assign(
+        band=pd.cut(FRAME.y, 2),
+        mixed=[1, "a"] * 600,
+        month=pd.period_range("2020", periods=1200, freq="M"),
+        sparse=pd.arrays.SparseArray(TRUTH),
+        store=pd.Categorical(TRUTH),
+    ).rename(columns={"shop": 7})
+    result = gridpeak.run(frame, features="x,y", add="distance", **QUIET)
+    frame["y"] = 0.0  # A new column does not reach the result.
+    labels = result.labels()
+    assert list(labels.columns) == [*frame.columns, "cluster", "cluster_distance"]
+    pd.testing.assert_frame_equal(labels[frame.columns], frame.assign(y=FRAME.y))
+    assert result.summary["profiles"]["columns"]["band"] == "category"
+
+
 def test_partitioned_files_come_back_with_their_keys():
     labels = gridpeak.run(
         Path(__file__).parents[2] / "data/sample", features="x,y", **QUIET
@@ -112,11 +130,14 @@ def test_partitioned_files_come_back_with_their_keys():
 def test_a_temporary_output_goes_with_its_result():
     result = gridpeak.run(FRAME, quiet=True)
     folder, copy = Path(result.output), pickle.loads(pickle.dumps(result))
-    assert Path(result.report_path).exists() and folder.parent.stat().st_mode & 0o077 == 0
+    assert (folder / "report.html").exists() and folder.parent.stat().st_mode & 0o077 == 0
     assert copy.summary["command"] == "gridpeak.run(frame)"
     del result
     gc.collect()
     assert not folder.parent.exists()
+    path = gridpeak.run(FRAME, **QUIET).labels_path
+    gc.collect()
+    assert len(pd.read_parquet(path)) == 1200
 
 
 def test_a_frame_may_go_to_an_object_store():
@@ -131,11 +152,11 @@ def test_a_frame_may_go_to_an_object_store():
         (FRAME.x, "a single column"),
         ([FRAME, FRAME], "one pandas, polars, Arrow or Dask table"),
         (FRAME[:0], "the input has no rows, in the frame$"),
-        (FRAME.assign(odd=[1, "a"] * 600), "column odd.*one plain type"),
+        (dict(FRAME), "not dict"),
         (FRAME[["x", "x"]], "two columns of one name"),
         (FRAME.assign(cluster=1), "already has a column 'cluster'"),
     ],
-    ids=["array", "series", "two", "empty", "mixed", "twice", "taken"],
+    ids=["array", "series", "two", "empty", "dict", "twice", "taken"],
 )
 def test_a_bad_frame_gets_a_clear_message(frame, message):
     with pytest.raises(gridpeak.InputError, match=message):

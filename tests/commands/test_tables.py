@@ -90,8 +90,8 @@ def test_the_summary_and_the_report_are_in_the_users_terms():
     assert plus["categories"] == {"plan": [{"value": "<b>plus</b>", "share": 1}]}
     assert gridpeak.Result.load("out").summary == json.loads(json.dumps(result.summary))
     page = result.report()
-    assert "plan &lt;b&gt;plus&lt;/b&gt; (100%)" in page
-    assert "plan missing (100%)" in page
+    assert "plan &lt;b&gt;plus&lt;/b&gt; (100% vs 33%)" in page
+    assert "plan missing (100% vs 33%)" in page
     assert "<b>plus" not in page
 
 

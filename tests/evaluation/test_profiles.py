@@ -129,7 +129,8 @@ def test_the_sample_is_bounded_when_new_rows_fall_into_a_rare_cluster(monkeypatc
     monkeypatch.setattr(strata, "_ROWS", 400)
     spy = lambda *args: sizes.append(len((one := merge(*args)).sample.key)) or one  # noqa: E731
     monkeypatch.setattr(strata.StrataPlan, "merge", spy)
-    result = gridpeak.predict(model, pd.DataFrame({"x": np.linspace(90, 110, 50_000)}), quiet=True)
+    new = pd.DataFrame({"x": np.linspace(90, 110, 300_000)})
+    result = gridpeak.predict(model, new, filter="x>0", quiet=True)
     assert max(sizes) <= 400
     assert result.profiles["x", "median"][1] == pytest.approx(100, abs=2.5)
 
@@ -190,6 +191,13 @@ def test_rows_reach_the_report_only_on_request(small):
     )
     assert all(note.removeprefix("<script>") in page for note in asked.examples.note)
     assert "<script" not in page
+
+
+def test_text_that_is_not_utf8_is_carried_and_shown():
+    broken = pa.array([b"caf\xe9 au lait, merci"] * 60).view(pa.string())
+    result = gridpeak.run(pa.table(customers(60)).append_column("raw", broken), **KMEANS)
+    assert result.labels()["raw"].combine_chunks().equals(broken)
+    assert "caf\ufffd au lait" in result.report(examples=True)
 
 
 def test_a_file_of_the_users_named_like_ours_is_not_overwritten(tmp_path):

@@ -136,7 +136,7 @@ def test_a_result_loads_from_its_folder(judged):
     assert loaded.summary == judged[2].summary
     assert loaded.clusters["size"].sum() == 7000
     assert loaded.clusters.loc[2, "centre_x1"] == loaded.summary["clusters"][2]["centre"][1]
-    assert repr(loaded).startswith("<Result: 4 segments in 7,000 rows")
+    assert repr(loaded).startswith("<Result: 4 clusters in 7,000 rows")
 
 
 def test_the_closing_lines_are_text_json_or_nothing(judged, capsys):

@@ -79,6 +79,14 @@ def test_rounding_and_repeats_open_no_false_valley(tmp_path):
         assert job("run", tmp_path, points, **with_k("kmeans", 4), **QUICK).verdict == "continuous"
 
 
+def test_piles_are_distinct_but_the_points_of_a_lattice_are_not(tmp_path):
+    piles = np.repeat([[0, 0], [5, 1], [2, 9]], 300, axis=0)
+    assert job("run", tmp_path, piles, **with_k("kmeans", 3), **QUICK).verdict == "distinct"
+    lattice = np.random.default_rng(0).normal(0, 4, (40_000, 2)).round()
+    result = job("run", tmp_path, lattice, algorithm="dbscan", eps=0.5, **QUICK)
+    assert result.n_clusters > 300 and result.verdict == "continuous"
+
+
 def test_a_far_group_that_the_sample_hardly_meets_is_distinct(tmp_path):
     points = np.random.default_rng(0).normal(size=(300_000, 2))
     points[:40] += 500

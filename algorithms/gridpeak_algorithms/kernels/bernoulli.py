@@ -8,7 +8,7 @@ from .jit import kernel
 def draw_by_label(labels: np.ndarray, rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The positions of the drawn rows, for (n,) labels from -1 and the rates at `label + 1`."""
     drawn = np.empty(len(labels) + 1, np.int64)
-    return drawn[: _draw(labels, rates, rng.integers(2**63), drawn)]
+    return drawn[: _draw(labels, rates, int(rng.integers(2**63)), drawn)]
 
 
 @kernel

@@ -83,11 +83,14 @@ def valley_depths(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     return np.maximum(depths, _depths(points, np.where(asked, labels, NOISE), k, margins))
 
 
-def isolated(clusters: Cells, points: np.ndarray, labels: np.ndarray, rate: float) -> np.ndarray:
-    """(k,) mask of the clusters that a gap surrounds, among those that the points hardly meet.
+def isolated(
+    clusters: Cells, points: np.ndarray, labels: np.ndarray, rate: float, step: float
+) -> np.ndarray:
+    """(k,) mask of the clusters that a gap surrounds, among those with few of the distinct points.
 
     It goes by their exact statistics: nothing else lies within five radii, where many rows would
-    have been drawn, at this `rate`, if the cluster's density went on.
+    have been drawn, at this `rate`, if the cluster's density went on. A radius is at least the
+    `step` to which the rows are rounded.
     """
     k, d = clusters.mean.shape
     seen = np.bincount(labels + 1, minlength=k + 1)[1:]
@@ -99,7 +102,7 @@ def isolated(clusters: Cells, points: np.ndarray, labels: np.ndarray, rate: floa
     distances, near = neighbours(others, clusters.mean[asked], seen[asked].max() + 2)
     clear = distances.min(axis=1, where=names[near] != asked[:, None], initial=np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
-        radii = clear / np.sqrt(clusters.spread[asked])
+        radii = clear / np.maximum(np.sqrt(clusters.spread[asked]), step)
     found[asked] = (radii > 5) & (rate * clusters.count[asked] * radii ** min(d, 2) > 30)
     return found
 
@@ -116,7 +119,8 @@ def _margins(points: np.ndarray, labels: np.ndarray, only: np.ndarray | None) ->
     home, squares = np.full(len(points), NOISE), np.zeros((len(points), 2))
     first = _halves(points, labels)
     for half in first, ~first:
-        known, asked = ~half & (labels != NOISE), np.flatnonzero(half if only is None else half & only)
+        known = ~half & (labels != NOISE)
+        asked = np.flatnonzero(half if only is None else half & only)
         sites, names = points[known], labels[known].astype(np.int64)
         if len(np.unique(names)) < 2:
             continue
@@ -206,7 +210,7 @@ def _thinnings(points: np.ndarray, doubts: list[Doubt]) -> dict[int, float]:
     near, found = np.split(distances, np.cumsum([len(rows) for rows in probes])), {}
     for doubt, border, middle in zip(doubts, near[::2], near[1::2], strict=False):
         outer, inner = np.median(border[:, -1]), np.median(middle[:, -1])
-        if 0 < 2 * outer < doubt.width and doubt.gap < inner:
+        if 0 < 2 * outer < doubt.width and 2 * doubt.gap < inner:
             with np.errstate(all="ignore"):  # Levina and Bickel's estimate of the dimension
                 logs = np.log(middle[:, -1:] / middle[:, :-1])
                 dimension = np.isfinite(logs).sum() / logs[np.isfinite(logs)].sum()

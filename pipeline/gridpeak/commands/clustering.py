@@ -27,7 +27,8 @@ from gridpeak.text.features import reasons
 from gridpeak_algorithms.errors import InputError
 
 from .columns import adopt_reader, carried_columns, choose_reader
-from .job import Inputs, Job, start
+from .job import Job, start
+from .opening import Inputs
 from .result import Result
 from .standing import standing_labels
 

@@ -1,12 +1,10 @@
 """What every command that writes an OUTPUT shares: opening it, labelling, and publishing."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from os import PathLike
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,8 +21,8 @@ from gridpeak.rows.constrained import Pairs
 from gridpeak.steps.label import Labelled, LabelPass
 from gridpeak.steps.labeller import Labeller
 from gridpeak.steps.strata import StrataPlan
-from gridpeak.storage.frames import FrameKind, write_frame
-from gridpeak.storage.inputs import FileSource, TextStyle, open_input, source_locations
+from gridpeak.storage.frames import FrameKind
+from gridpeak.storage.inputs import FileSource, source_locations
 from gridpeak.storage.labels import Destination
 from gridpeak.storage.location import Location
 from gridpeak.storage.manifest import EXAMPLES, LABELS, MODEL, OUTLINES, REPORT, SUMMARY
@@ -35,21 +33,8 @@ from gridpeak.text.console import announce
 from gridpeak_algorithms.errors import InputError
 
 from .invocation import Invocation
+from .opening import Inputs, open_files, open_frame, paths_of
 from .result import Home, Result
-
-
-class Frame(Protocol):
-    """A pandas, polars, Arrow or Dask table."""
-
-    @property
-    def columns(self) -> Any: ...
-
-
-class Stream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-Inputs = Path | Sequence[Path] | Frame | Stream
 
 
 @dataclass(frozen=True)
@@ -107,9 +92,9 @@ class Job:
             keep, metadata = self.options.keep, self.source.metadata
             keys = tuple(one for one in self.source.partition_keys if keep is None or one in keep)
             kept = pa.schema([self.source.schema.field(one) for one in (*carry, *keys)])
-            plan = StrataPlan.of(
-                model, labeller.reader, kept, self.source.n_rows, metadata.index_columns
-            )
+            n_rows = None if self.options.filter else self.source.n_rows
+            n_rows = model.state.counts.n_valid if fitted else n_rows
+            plan = StrataPlan.of(model, labeller.reader, kept, n_rows, metadata.index_columns)
         with self.log.step("label"):
             truth = self.options.truth
             work = LabelPass(labeller, to, truth, sample_size, known is None, plan, keys)
@@ -171,7 +156,7 @@ def start(
     """
     log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
     kind = FrameKind.of(inputs)
-    paths = [] if kind else _paths(inputs)
+    paths = [] if kind else paths_of(inputs)
 
     def named(path: Any) -> str:
         return str(Location.of(path, secrets))
@@ -204,13 +189,13 @@ def start(
         if kind:
             with log.step("frame"):
                 folder = out.scratch / "frame"
-                write_frame(inputs, folder, secrets, numbered=bool(options.filter))
+                kind.write(inputs, folder, secrets, filtered=bool(options.filter))
             paths = [str(folder)]
-            source = _open_frame(command, paths, options, saved, out.scratch)
+            source = open_frame(command, paths, options, saved, out.scratch)
             if options.keep is not None:  # A frame's index is not among its columns.
                 options = replace(options, keep=(*options.keep, *source.metadata.index_columns))
         else:
-            source = _open(command, paths, options, saved, out.scratch)
+            source = open_files(command, paths, options, saved, out.scratch)
         n_parts, files = len(source.parts), source_locations(source)
         with connect(options, log, n_parts=n_parts, readable=files, writable=out.staging) as runner:
             yield (job := Job(call, options, source, out, home, runner, saved))
@@ -223,46 +208,3 @@ def start(
 def _write_text(text: str, location: Location) -> None:
     with location.errors("write", StorageError):
         location.write(text.encode())
-
-
-def _paths(inputs: Any) -> list[Any]:
-    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
-    paths = list(paths) if isinstance(paths, Iterable) else [paths]
-    for wrong in (one for one in paths if not isinstance(one, str | PathLike)):
-        kind = type(wrong if isinstance(inputs, list | tuple) else inputs).__name__
-        raise InputError(
-            f"the input must be paths, or one pandas, polars, Arrow or Dask table, and not {kind}; "
-            "for an array, use an estimator such as gridpeak.GSDPC"
-        )
-    return paths
-
-
-def _open_frame(command: str, paths: Sequence[str], *more: Any) -> FileSource:
-    """Messages speak of the frame, and not of the file that it has become."""
-    try:
-        return _open(command, paths, *more)
-    except InputError as error:
-        said = re.sub(re.escape(paths[0]) + r"[\w./-]*\w", "the frame", error.with_flags)
-        raise InputError(said.replace(" or any other file; check the path", "")) from None
-
-
-def _open(
-    command: str, paths: Sequence[Path], options: Options, saved: Model | None, scratch: Location
-) -> FileSource:
-    if command == "recut":
-        return FileSource([], pa.schema([]))
-    roles = [options.id, options.weight, options.truth]
-    if saved:
-        reader = saved.reader
-        roles = [*reader.features, reader.id, reader.weight, *roles]
-    names = [*(options.keep or ()), *options.named_columns(), *filter(None, roles)]
-    return open_input(
-        paths,
-        scratch,
-        filter=options.filter,
-        storage_options=options.storage_options,
-        style=TextStyle(options.encoding, options.decimal, options.quoting),
-        names=names,
-        skip=saved.state.files if saved and command == "update" else None,
-        allow_removed=options.allow_removed,
-    )

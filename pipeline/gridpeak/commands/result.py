@@ -108,7 +108,7 @@ class Result(Findings):
 
     @property
     def verdict(self) -> str | None:
-        """ "distinct", "overlapping" or "continuous"; None for the output of an earlier release."""
+        """One of "distinct", "overlapping" and "continuous"; None for an earlier release's."""
         return self.summary.get("verdict")
 
     @property
@@ -119,12 +119,12 @@ class Result(Findings):
     @property
     def labels_path(self) -> str:
         """The folder of labelled rows that `run`, `predict` and `update` write."""
-        return f"{self.output}/{LABELS}"
+        return f"{self._lasting_output()}/{LABELS}"
 
     @property
     def report_path(self) -> str:
         """The report, unless the command was `predict` or was told to write none."""
-        return f"{self.output}/{REPORT}"
+        return f"{self._lasting_output()}/{REPORT}"
 
     @property
     def clusters(self) -> "pd.DataFrame":
@@ -172,8 +172,8 @@ class Result(Findings):
         """
         if not (home := self._home) or not home.labels:
             raise InputError(_NO_LABELS)
-        if home.temporary and home.kind.is_lazy:
-            home.temporary.keep_until_exit()  # The frame may well outlive this result.
+        if home.kind.is_lazy:
+            self._lasting_output()
         with home.folder.errors("read the labels in"):
             return home.kind.read(home.folder / LABELS, home.labels)
 
@@ -195,6 +195,12 @@ class Result(Findings):
         from gridpeak.report import page
 
         return page(self, projection, self._require_examples() if examples else None)
+
+    def _lasting_output(self) -> str:
+        """For a path or a lazy frame, which may well outlive this result."""
+        if self._home and self._home.temporary:
+            self._home.temporary.keep_until_exit()
+        return self.output
 
     def _require_examples(self) -> pa.Table:
         if self._examples is None:

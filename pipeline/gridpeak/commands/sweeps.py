@@ -24,7 +24,8 @@ from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.metrics.scores import elbow
 
 from .clustering import reader_for
-from .job import Inputs, Job, start
+from .job import Job, start
+from .opening import Inputs
 from .result import Result
 
 _UNDIVIDED = 0.05  # the contact beyond which one cluster is the better answer

@@ -131,11 +131,10 @@ class TableInput(BaseEstimator):
 
     def _fitted_columns(self, X: Any) -> Any:
         """Those columns of a frame that the fit had, if it has them all and more."""
-        frame, names = nw.from_native(X, pass_through=True), self._names
-        is_frame = isinstance(frame, nw.DataFrame | nw.LazyFrame)
-        if is_frame and hasattr(self, "feature_names_in_") and set(names) < set(frame.columns):
-            return frame.select(names).to_native()
-        return X
+        names, columns = self._names, getattr(X, "column_names", getattr(X, "columns", ()))
+        if not (hasattr(self, "feature_names_in_") and set(names) < set(columns)):
+            return X
+        return X[names] if hasattr(X, "iloc") else nw.from_native(X).select(names).to_native()
 
     def _expect(self, reader: Reader) -> None:
         """Take the columns of a loaded model as those of the input. An embedding is a matrix."""
@@ -184,9 +183,8 @@ def _function_of_part(reader: Reader, function: Callable, number: int, part: Par
 
 def _eager(X: Any) -> Any:
     """A lazy frame's rows, unless it is Dask's, which stays lazy."""
-    frame = nw.from_native(X, pass_through=True)
-    is_lazy = isinstance(frame, nw.LazyFrame) and not dask.is_dask_collection(X)
-    return frame.collect().to_native() if is_lazy else X
+    frame = X if dask.is_dask_collection(X) else nw.from_native(X, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
 
 
 def _is_mixed(X: Any) -> bool:

@@ -50,9 +50,10 @@ def phases(clusters: Cells, reader: Reader) -> dict[str, list[Any]]:
     centres = spelled(reader, transform.restore(clusters.mean))
     plain = clusters.mean / transform.factor + transform.offset
     return {
-        reader.names[values.start]: np.where(
-            np.linalg.norm(plain[:, axes], axis=1) > _BUNCHED, centres[:, values.start], None
-        ).tolist()
+        reader.names[values.start]: [
+            row[values.start] if np.hypot(*point[axes]) > _BUNCHED else None
+            for row, point in zip(centres.tolist(), plain, strict=True)
+        ]
         for _, values, axes in cycles
     }
 

@@ -58,7 +58,8 @@ def _valleys(model: Model, labelled: Labelled | None, clusters: Cells) -> np.nda
     labels = positions(clusters.key, ids[index])
     depths = valley_depths(dequantised(points, steps, rng), labels, len(clusters))
     rate = np.count_nonzero(labels != NOISE) / clusters.count.sum()
-    return np.maximum(depths, isolated(clusters, points, labels, rate))
+    distinct, step = np.unique(index, return_index=True)[1], np.median(steps.max(axis=1))
+    return np.maximum(depths, isolated(clusters, points[distinct], labels[distinct], rate, step))
 
 
 def _share(chosen: np.ndarray, weight: np.ndarray) -> float:

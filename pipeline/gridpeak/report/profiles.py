@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from gridpeak.rows.arrow import to_vector
 from gridpeak.rows.values import texts
 from gridpeak.text.groups import Summary, largest, others, share_of, spelled, term
 from gridpeak.text.tables import Table
@@ -50,8 +51,7 @@ def examples(table: pa.Table, summary: Summary) -> list[tuple[int, Table]]:
     """For each large cluster, its id and its example rows. Columns of long text come first."""
     ids, *values = (one.combine_chunks() for one in table.columns)
     columns = {
-        name: [(one or "")[:_EXAMPLE_LENGTH] for one in texts(column).to_pylist()]
-        for name, column in zip(table.column_names[1:], values, strict=True)
+        name: _cells(column) for name, column in zip(table.column_names[1:], values, strict=True)
     }
     kinds = summary.get("profiles", {}).get("columns", {})
     names = sorted(columns, key=lambda name: kinds.get(name) != "words")[:_EXAMPLE_COLUMNS]
@@ -59,6 +59,13 @@ def examples(table: pa.Table, summary: Summary) -> list[tuple[int, Table]]:
     for at, cluster in enumerate(ids.to_pylist()):
         rows.setdefault(cluster, [list(map(short, names))]).append([columns[a][at] for a in names])
     return [(one["id"], rows[one["id"]]) for one in largest(summary)[:100] if one["id"] in rows]
+
+
+def _cells(values: pa.Array) -> list[str]:
+    if pa.types.is_floating(values.type):
+        return ["" if one != one else f"{one:.7g}" for one in to_vector(values, "float64")]
+    words = (one or "" for one in texts(values).to_pylist())
+    return [one if len(one) <= _EXAMPLE_LENGTH else f"{one[:_EXAMPLE_LENGTH]}…" for one in words]
 
 
 def _quartiles(group: Mapping[str, Any], name: str, summary: Summary) -> str:

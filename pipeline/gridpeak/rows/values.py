@@ -61,6 +61,15 @@ def texts(values: pa.Array) -> pa.Array:
     return values.cast(pa.large_string())
 
 
+def readable(values: pa.Array) -> pa.Array:
+    """Text with any bytes that are not UTF-8 replaced. Parquet's readers let those through."""
+    with suppress(pa.ArrowInvalid):
+        values.validate(full=True)
+        return values
+    raw = values.cast(pa.large_binary()).to_pylist()
+    return pa.array([one and one.decode(errors="replace") for one in raw], values.type)
+
+
 def parse_times(values: pa.Array) -> pa.Array | None:
     """Text as timestamps, if all of it is in ISO form, as in a CSV file. Empty text is null."""
     import pyarrow.compute as pc

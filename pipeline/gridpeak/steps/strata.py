@@ -16,6 +16,7 @@ from gridpeak.rows.arrow import canonical_ids, to_arrow, to_vector
 from gridpeak.rows.identifiers import named_as_codes
 from gridpeak.rows.kinds import Path, column_at, kind_of
 from gridpeak.rows.reader import Reader
+from gridpeak.rows.values import readable
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.kernels.arrays import take_rows
@@ -81,7 +82,7 @@ class StrataPlan:
         n_rows: int | None,
         hidden: Sequence[str],
     ) -> Self:
-        """For about `n_rows` rows with the `kept` columns, of which `hidden` get no profile."""
+        """For `n_rows` rows, if known, with the `kept` columns. The `hidden` get no profile."""
         leaves = [leaf for one in kept for leaf in kinds.leaves(one.name, one.type)]
         found = {name: one for name in leaves if (one := kinds.find(kept, name))}
         kind = {name: kind_of(stored) for name, (_, stored) in found.items()}
@@ -102,8 +103,8 @@ class StrataPlan:
         shares = np.bincount(stratum, clusters.count, len(means)) / clusters.count.sum()
         budget = _ROWS if profiled or geo else _ROWS_FOR_EXAMPLES
         sizes = budget * np.maximum(shares, 1 / len(shares))
-        n_rows = n_rows or int(clusters.count.sum())
-        rates = sizes / np.maximum(shares * n_rows, sizes)
+        rates = sizes / np.maximum(shares * (n_rows or 0), sizes)
+        is_small = n_rows is not None and n_rows <= budget
         reads_features = set(reader.columns) <= set(kept.names)
         return cls(
             reader,
@@ -111,7 +112,7 @@ class StrataPlan:
             stratum_of,
             means,
             rates,
-            np.full(len(sizes), budget) if n_rows <= budget else (2 * sizes).astype(np.int64),
+            np.full(len(sizes), budget) if is_small else (2 * sizes).astype(np.int64),
             {name: found[name][0] for name in plain},
             profiled,
             [name for name in profiled if kind[name] == "number" and name not in codes],
@@ -139,7 +140,7 @@ class StrataSampler:
 
     def __init__(self, plan: StrataPlan, number: int) -> None:
         self.plan, self.rng = plan, np.random.default_rng([plan.seed, number])
-        self.rates = plan.rates[plan.stratum_of]
+        self.rates = plan.rates.copy()  # They fall as the strata fill up.
         self.held: list[Strata] = []
 
     def add(self, labelled: LabelledBatch) -> None:
@@ -151,10 +152,10 @@ class StrataSampler:
             values = values if batch.valid is None else values[batch.valid]
             values = np.nan_to_num(values, posinf=0, neginf=0) if _has_gaps(values) else values
             totals[name] = np.bincount(strata, values, len(plan.rates))
-        drawn = draw_by_label(labels, self.rates, self.rng)
+        drawn = draw_by_label(labels, self.rates[plan.stratum_of], self.rng)
         rows = drawn if batch.valid is None else batch.valid[drawn]
         stratum, points = plan.stratum_of[labels[drawn] + 1], self._points(labelled, drawn, rows)
-        keys = self.rng.random(len(drawn))
+        keys = self.rng.random(len(drawn)) * self.rates[stratum]
         sample = Picked(
             self._take(table, plan.profiled, rows, _LONGEST),
             stratum,
@@ -166,8 +167,11 @@ class StrataSampler:
         shown = self._take(table, list(plan.columns), rows[best])
         examples = Picked(shown, stratum[best], squares[best], points[best, :0])
         self.held.append(Strata(plan.ids, sample, examples, totals))
-        if len(self.held) > 32 or sum(len(one.sample.key) for one in self.held) > 8 * _ROWS:
+        if len(self.held) > 32 or sum(len(one.sample.key) for one in self.held) > 4 * _ROWS:
             self.held = [plan.merge(self.held)]
+            _, stratum, keys, _ = self.held[0].sample
+            sizes = np.bincount(stratum, minlength=len(self.rates))
+            self.rates[sizes == plan.most] = keys[np.cumsum(sizes)[sizes == plan.most] - 1]
 
     def strata(self) -> Strata | None:
         return self.plan.merge(self.held) if self.held else None
@@ -191,8 +195,9 @@ class StrataSampler:
             values = (values if kind_of(values.type) else canonical_ids(values)).take(at)
             if pa.types.is_dictionary(values.type):  # or each batch's dictionary would be held
                 values = values.dictionary_decode()
-            if longest and kinds.is_text(values.type):
-                values = pc.utf8_slice_codeunits(values, 0, longest)
+            if kinds.is_text(values.type):
+                values = readable(values)
+                values = pc.utf8_slice_codeunits(values, 0, longest) if longest else values
             columns.append(values)
         return pa.Table.from_arrays(columns, list(names))
 

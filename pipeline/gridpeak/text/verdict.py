@@ -77,7 +77,8 @@ def verdict(summary: Summary) -> Iterator[str]:
 def instability(summary: Summary) -> Iterator[str]:
     known = [one for one in largest(summary) if one.get("stability") is not None]
     if shaky := [one for one in known if one["stability"] < _UNSTABLE]:
-        yield f"{_listed(noun(summary).title(), shaky)} may well come out differently on other rows."
+        which = _listed(noun(summary).title(), shaky)
+        yield f"{which} may well come out differently on other rows."
 
 
 def warning(found: Mapping[str, Any]) -> tuple[str, str, str]:
