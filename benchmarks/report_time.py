@@ -3,7 +3,8 @@
     python benchmarks/report_time.py FOLDER
 
 Each figure is the least of several whole processes. `describe` is the verdict, the scores and the
-profiles, which every job has. The report is the difference that --no-report makes.
+profiles, which every job has. The report is timed as a step, and as the difference that --no-report
+makes to the process.
 """
 
 import argparse
@@ -41,12 +42,13 @@ def embeddings(root):
 
 
 def timed(source, output, *options):
-    """The seconds of the process, and of its step `describe`."""
+    """The seconds of the process, and of its steps `describe` and `report`."""
     words = [sys.executable, "-m", "gridpeak", "run", source, output, "--overwrite", "--quiet"]
     start = time.perf_counter()
     subprocess.run([*words, *options], check=True)
     seconds = time.perf_counter() - start
-    return seconds, json.loads((output / "summary.json").read_text())["timings"]["describe"]
+    steps = json.loads((output / "summary.json").read_text())["timings"]
+    return seconds, steps["describe"], steps.get("report", 0)
 
 
 def main():
@@ -66,15 +68,16 @@ def main():
             ["--metric", "cosine", "--keep", "text", *kmeans, "50"],
         ),
     }
-    print("| 1M rows | Whole job | `describe` | The report |\n|---|--:|--:|--:|")
+    print("| 1M rows | Whole job | `describe` | `report` | Difference |\n|---|--:|--:|--:|--:|")
     for name, (source, options) in jobs.items():
-        (whole, describe), (bare, _) = (
+        (whole, describe, report), (bare, _, _) = (
             np.min(
                 [timed(source, root / "out", *options, switch) for _ in range(arguments.repeats)], 0
             )
             for switch in ("--report", "--no-report")
         )
-        print(f"| {name} | {whole:.2f} s | {describe:.2f} s | {whole - bare:.2f} s |", flush=True)
+        cells = (f"{one:.2f} s" for one in (whole, describe, report, whole - bare))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

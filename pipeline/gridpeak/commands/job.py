@@ -137,7 +137,7 @@ class Job:
 
             _write_text(json.dumps(outlines(judged, labelled, summary)), staging / OUTLINES)
         if options.report and is_fit:
-            with self.log.step("report"):
+            with self.log.step("report"), one_blas_thread():
                 shown = options.examples and examples is not None
                 _write_text(result.report(options.projection, examples=shown), staging / REPORT)
         self.log.timings["total"] = self.log.elapsed

@@ -35,7 +35,7 @@ def groups(summary: Summary, lines: Sequence[Mapping[str, Any]]) -> Table:
     weight = summary.get("profiles", {}).get("all", {}).get("weight")
     columns: dict[str, Any] = {
         noun(summary): lambda one: str(one["id"]),
-        "rows (estimated)" if summary["estimated"] else "rows": lambda one: f"{one['size']:,}",
+        "rows (est.)" if summary["estimated"] else "rows": lambda one: f"{one['size']:,}",
         "share": lambda one: percent(one["size"] / total),
     }
     if weight and abs(weight / total - 1) > 1e-6:
