@@ -5,9 +5,10 @@ An algorithm that works on cells is a module with one of these:
     fit(cells, *, k=None, ...) -> Clustering
     Prepared(cells, *, ...), whose cut(k) -> Clustering, where most of the work serves every k
 
-Their keywords are the algorithm's options. Four more are supplied to those that name them: `seed`,
-`constraints`, `transform`, and `rows`, the finest weighted stand-in for the data. A module may also
-have `sweep(cells, ks, *, ...)`, if it can fit a series of k better than one by one.
+Their keywords are the algorithm's options. Five more are supplied to those that name them: `seed`,
+`constraints`, `transform`, `previous`, the cells' labels in an earlier run, and `rows`, the finest
+weighted stand-in for the data. A module may also have `sweep(cells, ks, *, ...)`, if it can fit a
+series of k better than one by one.
 
 This module imports nothing heavy, since the command line's help is built from it.
 """

@@ -21,7 +21,7 @@ _MOST_WORK = 2**18  # sites times clusters, beyond which no rival is fitted
 def mixture_labels(graph: KnnGraph, k: int) -> np.ndarray:
     """(m,) at most k labels by classification EM from K-means. O(m k) a round."""
     sites = graph.sites
-    start = kmeans.search(sites.points, graph.mass, k, graph.seed, _PATIENCE // k)
+    start = kmeans.search(sites.plain, graph.mass, k, graph.seed, _PATIENCE // k)
     labels = renumbered(start.labels)
     for _ in range(_ROUNDS):
         every = np.broadcast_to(np.arange(labels.max() + 1), (len(graph), labels.max() + 1))

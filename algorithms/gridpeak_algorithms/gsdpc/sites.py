@@ -27,7 +27,8 @@ class Sites:
     of_cell: np.ndarray  # for each cell, its site
     count: np.ndarray  # (m,) rows
     weight: np.ndarray  # (m,)
-    points: np.ndarray  # (m, d)
+    plain: np.ndarray  # (m, d) on at most 64 principal axes
+    points: np.ndarray  # (m, d) the same, flattened if the rows are wider than that
     spread: np.ndarray  # (m,) the mean squared distance of a site's rows from it
     near: np.ndarray  # (m, j) nearest first
     distance: np.ndarray  # (m, j)
@@ -68,18 +69,19 @@ class Sites:
         parameters: Parameters,
     ) -> Self:
         varying = cells.high.max(axis=0) > cells.low.min(axis=0)
-        points = np.ascontiguousarray(points[:, varying])
+        plain = points = np.ascontiguousarray(points[:, varying])
         # A pile of equal rows does not make its cell any narrower.
         spread = np.maximum(variance.sum(axis=1), ((cells.high - cells.low) ** 2).mean(axis=1) / 12)
         if points.shape[1] > AXES:
-            points = _projected(points, AXES)
+            plain = points = _projected(points, AXES)
             # Points near the middle would be everyone's neighbours, and those far out no one's.
             length = np.linalg.norm(points, axis=1).clip(1e-150)
             factor = (np.median(length) / length) ** parameters.flatten
             points, spread = points * factor[:, None], spread * factor**2
         distance, near = neighbours(points, points, 2 * size + 1)
         distance = np.maximum(distance[:, 1:], 1e-150)
-        return cls(of_cell, cells.count, cells.weight, points, spread, near[:, 1:], distance, size)
+        amounts = cells.count, cells.weight
+        return cls(of_cell, *amounts, plain, points, spread, near[:, 1:], distance, size)
 
     @cached_property
     def first(self) -> np.ndarray:

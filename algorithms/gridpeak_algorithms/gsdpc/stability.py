@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gridpeak_algorithms.metrics.jaccard import best_jaccard
+
 from .knn_graph import KnnGraph
 
 _RESAMPLES = 4
@@ -16,14 +18,5 @@ def stability(
     clusters that `cut` finds in each resample."""
     rng = np.random.default_rng(graph.seed)
     found = (cut(graph.resampled(rng)) for _ in range(_RESAMPLES))
-    return np.mean([_best_jaccard(labels, one, graph.sites.weight) for one in found], axis=0)
-
-
-def _best_jaccard(labels: np.ndarray, other: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    pairs, which = np.unique(labels * (other.max() + 1) + other, return_inverse=True)
-    ours, theirs = np.divmod(pairs, other.max() + 1)
-    both = np.bincount(which, weight)
-    either = np.bincount(labels, weight)[ours] + np.bincount(other, weight)[theirs] - both
-    best = np.zeros(labels.max() + 1)
-    np.maximum.at(best, ours, np.minimum(both / either, 1))
-    return best
+    weight, k = graph.sites.weight, labels.max() + 1
+    return np.mean([best_jaccard(labels, one, weight, k) for one in found], axis=0)

@@ -266,7 +266,7 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
     # On an object store, the round trips for cached keys could cost more than they spare.
     workspace = Workspace(scratch, job.output.staging / CORES, labelling and scratch.is_local)
     given = job.source, reader_for(job), options, job.runner, workspace, job.pairs()
-    model, finder = method.driver.fit_model(*given)
+    model, finder = method.driver.fit_model(*given, previous=job.saved)
     sections: dict[str, Any] = {}
     if job.saved:
         model, sections["changes"] = inherit_ids(job.saved, model)

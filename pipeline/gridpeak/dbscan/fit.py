@@ -38,6 +38,7 @@ def fit_model(
     runner: Runner,
     workspace: Workspace,
     pairs: None = None,
+    previous: Model | None = None,
 ) -> tuple[Model, CodeFinder]:
     """Cluster all rows, and keep the core rows. The finder reads from the scratch folder."""
     log, scratch, cores = runner.log, workspace.scratch, workspace.cores

@@ -87,15 +87,18 @@ def _weighed_alike(model: Model, found: Cells, reader: Reader) -> tuple[Cells, C
     return fitted, found
 
 
-def _shares(own: Model, other: Model) -> Shares:
-    """The share of each of `own`'s clusters that lies in each of `other`'s, judged on cells.
+def ids_of_cells(model: Model, cells: Cells) -> np.ndarray:
+    """(m,) the model's ids for the cells of another. One far from all its rows is noise."""
+    points = column_major(np.asarray(cells.mean, model.reader.point_dtype))
+    ids = model.labels_of(points)
+    ids[model.state.index.locate(points)[1]] = NOISE
+    return ids
 
-    A cell far from all the other's rows lies in none, whatever its nearest centre is.
-    """
+
+def _shares(own: Model, other: Model) -> Shares:
+    """The share of each of `own`'s clusters that lies in each of `other`'s, judged on cells."""
     cells, ours = own.state.cells, own.cell_labels
-    points = column_major(np.asarray(cells.mean, other.reader.point_dtype))
-    theirs = other.labels_of(points)
-    theirs[other.state.index.locate(points)[1]] = NOISE
+    theirs = ids_of_cells(other, cells)
     pairs, which = np.unique(np.column_stack([ours, theirs]), axis=0, return_inverse=True)
     shares = np.bincount(which, cells.weight) / np.bincount(ours + 1, cells.weight)[pairs[:, 0] + 1]
     return {

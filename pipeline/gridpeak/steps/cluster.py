@@ -10,7 +10,7 @@ from gridpeak.methods import METHODS
 from gridpeak.model.levels import ranks_by_weight
 from gridpeak.model.model import Model, to_cluster_ids
 from gridpeak.model.state import State
-from gridpeak.model.tracking import inherit_ids
+from gridpeak.model.tracking import ids_of_cells, inherit_ids
 from gridpeak.options import LENGTHS, Options
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
@@ -18,9 +18,12 @@ from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.kernels.arrays import column_major
 
 
-def cluster(state: State, options: Options) -> Model:
-    """Run the options' algorithm on the cells."""
-    clustering = METHODS[options.algorithm].fit(state.cells, **offered(state, options))
+def cluster(state: State, options: Options, previous: Model | None = None) -> Model:
+    """Run the options' algorithm on the cells. It may follow the clusters of a `previous` model."""
+    values = offered(state, options)
+    if previous and _both_choose_their_clusters(previous, options):
+        values["previous"] = ids_of_cells(previous, state.cells)
+    clustering = METHODS[options.algorithm].fit(state.cells, **values)
     return assemble(state, clustering, options, state.rows)
 
 
@@ -42,7 +45,7 @@ def cluster_grown(old: Model, state: State, options: Options) -> Model:
     if options.centres:  # They name cells, which have changed.
         return cluster(state, replace(options, k=len(options.centres), centres=None))
     if options.level is None:
-        return cluster(state, options)
+        return cluster(state, options, old)
     # Levels come and go as the data grows, so the nearest in its number of clusters is taken.
     default = cluster(state, replace(options, level=None))
     sizes = np.array(default.require_levels().n_clusters)
@@ -78,6 +81,16 @@ def offered(state: State, options: Options) -> dict[str, Any]:
         values.setdefault("k", len(options.init))
     more = {"rows": state.rows, "constraints": state.constraints, "transform": transform}
     return values | more | {"seed": options.seed}
+
+
+def _both_choose_their_clusters(previous: Model, options: Options) -> bool:
+    """Borders that a user asked for are no evidence, and one who asks now gets just that."""
+    asked = (
+        value
+        for name in ("k", "centres", "level")
+        for value in (previous.parameters.get(name), getattr(options, name))
+    )
+    return previous.algorithm == options.algorithm and all(value is None for value in asked)
 
 
 def _as_listed(old: Model, options: Options) -> Options:

@@ -48,6 +48,7 @@ def fit_model(
     runner: Runner,
     workspace: Workspace,
     pairs: Pairs | None = None,
+    previous: Model | None = None,
 ) -> tuple[Model, Finder]:
     """The model, and the quickest finder of these rows' labels."""
     by_centres = METHODS[options.algorithm].centre_based
@@ -58,7 +59,7 @@ def fit_model(
         source, reader, options, runner, pairs, sample_will_do=by_centres, keys=keys
     )
     with runner.log.step("cluster"):
-        model = cluster(state, options)
+        model = cluster(state, options, previous)
     if options.passes:
         model = _lloyd_passes(model, source, options, runner)
     if keys and keys.exists() and model.exact_clusters is not None:
