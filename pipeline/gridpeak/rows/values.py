@@ -79,6 +79,7 @@ def parse_times(values: pa.Array) -> pa.Array | None:
     for zone in (None, "UTC"):
         for unit in ("us", "ns"):
             with suppress(pa.ArrowInvalid):
+                values[:16].cast(pa.timestamp(unit, zone))  # Arrow is slow to fail on many values.
                 return values.cast(pa.timestamp(unit, zone))
     return None
 
