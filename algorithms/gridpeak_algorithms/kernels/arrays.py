@@ -20,7 +20,9 @@ def column_major(points: np.ndarray) -> np.ndarray:
 
 
 def take_rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The given rows of column-major `points`, still column-major."""
+    """The given rows of `points`, column-major."""
+    if points.flags.c_contiguous:
+        return column_major(points.take(rows, axis=0))
     return points.T.take(rows, axis=1).T
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +16,7 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
 
 _THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _THREAD_WORK = 2**24  # multiply-adds that repay the start of a thread
@@ -37,18 +38,37 @@ def strict_kernel(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-def in_threads(work: Callable[[int, int], None], n: int, cost: float) -> None:
-    """Call `work(start, stop)` for ranges that cover n items of `cost` multiply-adds each.
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` that may reorder its sums, for figures on which no label depends."""
+    return _compile(function, fastmath={"contract", "reassoc"})
 
-    Only the main thread shares them out. Any other counts as Dask's, which fill the cores.
-    """
+
+def in_threads(work: Callable[[int, int], None], n: int, cost: float) -> None:
+    """Call `work(start, stop)` for ranges that cover n items of `cost` multiply-adds each."""
     threads = min(_THREADS, int(n * cost // _THREAD_WORK), n)
-    if threads < 2 or threading.current_thread() is not threading.main_thread():
+    if threads < 2 or not _has_free_cores():
         return work(0, n)
     edges = [n * turn // threads for turn in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, edges[:-1], edges[1:]))
     return None
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The items, none of them None. A free core makes each while the one before is in use."""
+    if not _has_free_cores():
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
+def _has_free_cores() -> bool:
+    """Any thread but the main one counts as Dask's, which fill the cores."""
+    return _THREADS > 1 and threading.current_thread() is threading.main_thread()
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -13,6 +13,7 @@ from gridpeak_algorithms.grid.bottom_k import hash_rows
 
 _FEW = 8  # So few repeats are only a weight, and so few distinct rows are no lattice.
 _LATTICE_ROWS = 1024  # drawn even from fewer distinct rows, whose counts then show the density
+_WIDEST = 64  # columns that are searched for a lattice
 _PILE = 0.01  # the least share of the rows that a pile has
 _ROUNDING = 2.0**-20  # of a column's range: values that differ by less are equal
 _NEXT_STEP = 1 / 4  # A step reaches as far as this many other rows for each repeat of a value.
@@ -28,11 +29,13 @@ def dequantised(points: np.ndarray, steps: np.ndarray, rng: np.random.Generator)
 
     Where the step varies along a column, even noise would leave seams, so there it is triangular.
     """
-    if not steps.any():
+    if not (rounded := steps.any(axis=0)).any():
         return points
-    is_even = np.ptp(steps, axis=0) <= 2 * _ROUNDING * np.ptp(points, axis=0)
-    second = np.where(is_even, 0.5, rng.random(points.shape))
-    return points + steps * (rng.random(points.shape) - second)
+    moved, steps = points.copy(), steps[:, rounded]
+    is_even = np.ptp(steps, axis=0) <= 2 * _ROUNDING * np.ptp(points[:, rounded], axis=0)
+    second = np.where(is_even, 0.5, rng.random(steps.shape))
+    moved[:, rounded] += steps * (rng.random(steps.shape) - second)
+    return moved
 
 
 def draw_with_steps(
@@ -55,10 +58,11 @@ def draw_from_cells(
     n, distinct = min(round(1 / (shares**2 / count).sum()), most), _n_distinct(cells)
     n = min(n, max(distinct, _LATTICE_ROWS))
     index = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
-    width = np.sqrt(12 * cells.variance[index])
-    points = cells.mean[index] + width * (rng.random(width.shape) - 0.5)
+    points = cells.mean[index]
+    if cells.low is not cells.high:
+        points += np.sqrt(12 * cells.variance[index]) * (rng.random(points.shape) - 0.5)
     steps = np.zeros(points.shape, order="F")
-    for j in range(points.shape[1] if distinct > _FEW else 0):
+    for j in _widest(points) if distinct > _FEW else ():
         first = _rounded(points[:_LATTICE_ROWS, j])
         if len(np.unique(first)) < (1 - _PILE) * len(first):  # Few columns need the search.
             steps[:, j] = _steps(points[:, j])
@@ -87,6 +91,11 @@ def copies(cells: Cells) -> np.ndarray:
     return np.unique(hash_rows(_rounded(cells.mean), 0), return_inverse=True)[1]
 
 
+def _widest(points: np.ndarray) -> np.ndarray:
+    """The columns that vary most. Among so many, the steps of the others leave no valley."""
+    return np.sort(np.argsort(-points[:_LATTICE_ROWS].var(axis=0))[:_WIDEST])
+
+
 def _usual_count(cells: Cells) -> int:
     return int(np.quantile(cells.count, 0.99, method="lower"))
 
@@ -94,7 +103,9 @@ def _usual_count(cells: Cells) -> int:
 def _rounded(values: np.ndarray) -> np.ndarray:
     """Along the first axis, whole numbers of the smallest step that counts."""
     low, width = values.min(axis=0), np.ptp(values, axis=0)
-    return np.round((values - low) / np.where(width > 0, width, 1) / _ROUNDING)
+    steps = values - low
+    steps /= np.where(width > 0, width, 1) * _ROUNDING
+    return np.round(steps, out=steps)
 
 
 def _n_distinct(cells: Cells) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.kernels.jit import kernel
+from gridpeak_algorithms.kernels.jit import summing_kernel
 from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.pairwise import square_blocks
 
@@ -207,7 +207,7 @@ def _squares(points: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, n
     return square_blocks(points, centres, _BLOCK // len(centres))
 
 
-@kernel
+@summing_kernel
 def _mean_distances(
     points: np.ndarray,
     order: np.ndarray,

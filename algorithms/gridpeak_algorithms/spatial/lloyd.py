@@ -129,7 +129,7 @@ def _transfer(
 def _seed(columns: np.ndarray, weights: np.ndarray, draws: np.ndarray, chosen: np.ndarray) -> None:
     m = len(weights)
     cost, trial, best = np.zeros(m), np.zeros(m), np.zeros(m)
-    total = 0.0
+    total, place, in_fours = 0.0, np.zeros(len(columns)), len(columns) // 4 * 4
     for i in range(m):
         cost[i] = weights[i]
         total += weights[i]
@@ -143,7 +143,15 @@ def _seed(columns: np.ndarray, weights: np.ndarray, draws: np.ndarray, chosen: n
             for i in range(m):
                 trial[i] = 0.0
             for j in range(len(columns)):
-                column, centre = columns[j], np.float64(columns[j, pick])
+                place[j] = columns[j, pick]
+            for j in range(0, in_fours, 4):  # so that each sum is loaded and stored less often
+                p, q, u, v = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
+                a, b, e, f = place[j], place[j + 1], place[j + 2], place[j + 3]
+                for i in range(m):
+                    square = trial[i] + (p[i] - a) * (p[i] - a) + (q[i] - b) * (q[i] - b)
+                    trial[i] = square + (u[i] - e) * (u[i] - e) + (v[i] - f) * (v[i] - f)
+            for j in range(in_fours, len(columns)):
+                column, centre = columns[j], place[j]
                 for i in range(m):
                     trial[i] += (column[i] - centre) * (column[i] - centre)
             after = 0.0

@@ -30,6 +30,7 @@ _RULES_FOR = {  # the transforms that suit a kind of column, where not all do
     "vector": _SCALINGS,
     **dict.fromkeys(["time", "date"], (*_SCALINGS, "rank", "category", "cyclic")),
 }
+_FIT_FLOAT32 = {pa.float32(), pa.float16(), pa.int16(), pa.uint16(), pa.int8(), pa.uint8()}
 
 
 def choose_reader(source: FileSource, options: Options) -> Reader:
@@ -86,7 +87,7 @@ def reader_of(source: Source, names: Sequence[str], options: Options) -> Reader:
             "reduce the dimensions first"
         )
     numbers = {one.value_type if kinds.is_list(one) else one for one in types}
-    narrow = numbers <= {pa.float32(), pa.float16()} and reader.is_numeric
+    narrow = numbers <= _FIT_FLOAT32 and reader.is_numeric
     narrow &= reader.n_dimensions >= NARROW_FROM and not METHODS[options.algorithm].exact
     return replace(reader, dtype="float32") if narrow else reader
 

@@ -125,8 +125,9 @@ def _unpack(lists: pa.Array, name: str, columns: np.ndarray) -> None:
     width, values = len(columns), lists.flatten()
     if getattr(lists.type, "list_size", None) != width or lists.null_count:
         _check_lengths(lengths := vector_lengths(lists), width, name)
-    as_wanted = values.type == pa.from_numpy_dtype(columns.dtype) and not values.null_count
-    flat = np.from_dlpack(values) if as_wanted else to_vector(values, columns.dtype.name)
+    is_plain = values.type in (pa.from_numpy_dtype(columns.dtype), pa.uint8(), pa.int8())
+    is_plain &= not values.null_count
+    flat = np.from_dlpack(values) if is_plain else to_vector(values, columns.dtype.name)
     rows = flat.reshape(-1, width)
     if len(rows) < len(lists):
         columns[:] = np.nan

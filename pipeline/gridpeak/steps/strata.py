@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from gridpeak.model.model import Model
+from gridpeak.model.model import Model, to_cluster_ids
 from gridpeak.rows import kinds
 from gridpeak.rows.arrow import canonical_ids, to_arrow, to_vector
 from gridpeak.rows.identifiers import named_as_codes
@@ -21,6 +21,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.kernels.arrays import take_rows
 from gridpeak_algorithms.kernels.bernoulli import draw_by_label
+from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 
 from .labeller import LabelledBatch
 
@@ -51,6 +52,18 @@ class Picked(NamedTuple):
         return cls(table, stratum[kept], key[kept], points[kept])
 
 
+class Placed(NamedTuple):
+    """All that the strata need of n points."""
+
+    squares: np.ndarray  # (n,) the squared distance to the mean of its stratum
+    places: np.ndarray  # (n, 3) for --geo, else (n, 0)
+
+    @classmethod
+    def of(cls, points: np.ndarray, means: np.ndarray, stratum: np.ndarray, n_placed: int) -> Self:
+        squares = squared_distances(points, means, stratum.astype(np.int32))
+        return cls(squares, points[:, :n_placed].copy())
+
+
 class Strata(NamedTuple):
     ids: np.ndarray  # (s - 1,) rising: the cluster of each stratum but the last
     sample: Picked  # the profiled columns, by a random key
@@ -69,7 +82,7 @@ class StrataPlan:
     columns: Mapping[str, Path]  # the kept ones that an example shows
     profiled: Sequence[str]
     summed: Sequence[str]
-    cell_means: np.ndarray | None  # they stand in for rows whose features are not read
+    cells: Placed | None  # they stand in for rows whose features are not read
     n_placed: int  # the first axes of a point, which are its place on the globe
     seed: int
 
@@ -105,7 +118,10 @@ class StrataPlan:
         sizes = budget * np.maximum(shares, 1 / len(shares))
         rates = sizes / np.maximum(shares * (n_rows or 0), sizes)
         is_small = n_rows is not None and n_rows <= budget
-        reads_features = set(reader.columns) <= set(kept.names)
+        cells, n_placed = None, 3 if geo else 0
+        if model.index is not None and not set(reader.columns) <= set(kept.names):
+            homes = stratum_of[to_cluster_ids(model.ids, model.clustering.labels) + 1]
+            cells = Placed.of(model.index.mean, means, homes, n_placed)
         return cls(
             reader,
             ids,
@@ -116,8 +132,8 @@ class StrataPlan:
             {name: found[name][0] for name in plain},
             profiled,
             [name for name in profiled if kind[name] == "number" and name not in codes],
-            None if reads_features or model.index is None else model.index.mean,
-            3 if geo else 0,
+            cells,
+            n_placed,
             model.parameters.get("seed", 0),
         )
 
@@ -154,18 +170,13 @@ class StrataSampler:
             totals[name] = np.bincount(strata, values, len(plan.rates))
         drawn = draw_by_label(labels, self.rates[plan.stratum_of], self.rng)
         rows = drawn if batch.valid is None else batch.valid[drawn]
-        stratum, points = plan.stratum_of[labels[drawn] + 1], self._points(labelled, drawn, rows)
+        stratum = plan.stratum_of[labels[drawn] + 1]
+        squares, places = self._placed(labelled, drawn, rows, stratum)
         keys = self.rng.random(len(drawn)) * self.rates[stratum]
-        sample = Picked(
-            self._take(table, plan.profiled, rows, _LONGEST),
-            stratum,
-            keys,
-            points[:, : plan.n_placed],
-        )
-        squares = ((points - plan.means[stratum]) ** 2).sum(axis=1)
+        sample = Picked(self._take(table, plan.profiled, rows, _LONGEST), stratum, keys, places)
         best = _smallest(stratum, squares, plan.n_examples)
         shown = self._take(table, list(plan.columns), rows[best])
-        examples = Picked(shown, stratum[best], squares[best], points[best, :0])
+        examples = Picked(shown, stratum[best], squares[best], places[best, :0])
         self.held.append(Strata(plan.ids, sample, examples, totals))
         if len(self.held) > 32 or sum(len(one.sample.key) for one in self.held) > 4 * _ROWS:
             self.held = [plan.merge(self.held)]
@@ -176,13 +187,17 @@ class StrataSampler:
     def strata(self) -> Strata | None:
         return self.plan.merge(self.held) if self.held else None
 
-    def _points(self, labelled: LabelledBatch, drawn: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _placed(
+        self, labelled: LabelledBatch, drawn: np.ndarray, rows: np.ndarray, stratum: np.ndarray
+    ) -> Placed:
         batch, plan = labelled.batch, self.plan
         if batch.points.shape[1]:
-            return take_rows(batch.points, drawn)
-        if plan.cell_means is not None and labelled.cells is not None:
-            return plan.cell_means[labelled.cells[drawn]]
-        return plan.reader.points_at(batch.block.table, rows)
+            points = take_rows(batch.points, drawn)
+        elif plan.cells is not None and labelled.cells is not None:
+            return Placed(*(values[labelled.cells[drawn]] for values in plan.cells))
+        else:
+            points = plan.reader.points_at(batch.block.table, rows)
+        return Placed.of(points, plan.means, stratum, plan.n_placed)
 
     def _take(
         self, table: pa.RecordBatch, names: Sequence[str], rows: np.ndarray, longest: int = 0

@@ -14,6 +14,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid.bottom_k import Sample
 from gridpeak_algorithms.grid.grid import Grid
 from gridpeak_algorithms.grid.misfits import MisfitAccumulator, MisfitDraw
+from gridpeak_algorithms.kernels.jit import ahead
 
 from .key_cache import KeyCache
 from .subsample import Subsample
@@ -45,7 +46,7 @@ def _summarise_part(
 ) -> tuple[Cells, Sample]:
     summary = MisfitAccumulator(grid, misfits, np.dtype(reader.dtype))
     draw = Subsample(share, seed, number)
-    keyed = ((batch, summary.add(*draw(batch)[:2])) for batch in reader.batches(part))
+    keyed = ((batch, summary.add(*draw(batch)[:2])) for batch in ahead(reader.batches(part)))
     if key_cache:
         key_cache.write(number, keyed)
     else:
