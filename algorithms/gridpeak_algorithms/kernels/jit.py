@@ -26,6 +26,7 @@ def kernel(function: Function) -> Function:
     """Compile a loop without the GIL; Dask supplies the threads.
 
     Sums are never reordered, so a row's result does not depend on its place in a batch.
+    Write loops for NumPy's reductions: numba's versions import SciPy, which takes 0.15 s a run.
     """
     return _compile(function, fastmath={"contract"})
 

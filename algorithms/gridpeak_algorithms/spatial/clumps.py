@@ -148,7 +148,9 @@ def _grow(
             to_tree[i] = np.inf
             for j in range(d):
                 near[j, i] = points[names[i], j] - points[names[0], j]
-        extent = (near[:, -1] ** 2).sum()
+        extent = 0.0
+        for j in range(d):
+            extent += near[j, -1] * near[j, -1]
         for n in range(1, k - k // 4):  # n rows are in the tree. The last show the moat.
             others = squares[n:]
             others[:] = 0.0
@@ -162,7 +164,9 @@ def _grow(
                 best = i if to_tree[i] < to_tree[best] else best
             step = to_tree[best]
             if _ROUNDING**2 * extent < longest < step:
-                distinct = 1 + np.count_nonzero(steps[1:n] > _COPY**2 * longest)
+                distinct = 1
+                for earlier in steps[1:n]:
+                    distinct += earlier > _COPY**2 * longest
                 needed = max(moats[probe] / (distinct - 1), narrowest)
                 if distinct >= least and _moat(near, n, step, squares) > needed:
                     size[probe], link[probe], gap[probe] = n, np.sqrt(longest), np.sqrt(step)
@@ -181,11 +185,15 @@ def _moat(near: np.ndarray, n: int, step: float, squares: np.ndarray) -> float:
     """
     squares[:] = 0.0
     for j in range(len(near)):
-        column, mean = near[j], near[j, :n].sum() / n
+        column, mean = near[j], 0.0
+        for i in range(n):
+            mean += column[i] / n
         for i in range(len(squares)):
             squares[i] += (column[i] - mean) * (column[i] - mean)
     # A row draws the mean towards itself, so it is measured from the mean of the others.
-    unbiased = (n / (n - 1)) ** 2
-    if step <= unbiased * squares[:n].sum() / n:
-        return 0.0
-    return np.log(squares[n:].min() / (unbiased * squares[:n].max())) / 2
+    unbiased, total, inner, outer = (n / (n - 1)) ** 2, 0.0, 0.0, np.inf
+    for square in squares[:n]:
+        total, inner = total + square, max(inner, square)
+    for square in squares[n:]:
+        outer = min(outer, square)
+    return np.log(outer / (unbiased * inner)) / 2 if step > unbiased * total / n else 0.0

@@ -89,3 +89,12 @@ def test_a_cached_kernel_runs_without_the_compiler_and_others_still_compile(tmp_
         [b"True", b"True", b"3.0"],
         [b"True", b"False", b"3.0"],
     ]
+
+
+def test_no_kernel_of_a_default_run_imports_numbas_reductions():
+    script = (
+        "import sys, gridpeak; gridpeak.run('data/sample', features=['x', 'y'], report=False);"
+        "print('numba.np.arraymath' in sys.modules)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)]
+    assert runs[1].split() == [b"False"]
