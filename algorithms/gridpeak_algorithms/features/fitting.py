@@ -58,8 +58,8 @@ def fit_transform(
 ) -> Transform:
     """The transform for a `--scale` method. The sample's rows have (s,) weights.
 
-    `auto` reads only the first rows, and no weights: how often a row occurs says nothing about
-    units. With `keep_units`, it takes the plain numbers to be in one unit.
+    `auto` reads no weights: how often a row occurs says nothing about units. With
+    `keep_units`, it takes the plain numbers to be in one unit.
     """
     n = int(np.clip(2**18 // sum(len(one.values) for one in features), 256, 2048))
     rescale = method == "auto" and not keep_units and needs_rescaling(features)
@@ -93,9 +93,12 @@ def needs_rescaling(features: Sequence[Feature]) -> bool:
 
 
 def _ordered(values: np.ndarray, n: int) -> np.ndarray:
-    """The first n values that are not missing, sorted."""
-    present = values[:n] if np.isfinite(values[:n]).all() else values[np.isfinite(values)][:n]
-    return np.sort(present.astype(np.float64)) if len(present) else np.zeros(1)
+    """Up to n rising quantiles of the values that are not missing. They vary far less from seed
+    to seed than n of the values would."""
+    ordered = np.sort(values)
+    ordered = ordered[np.isfinite(ordered)].astype(np.float64)
+    n = min(n, len(ordered))
+    return ordered[(2 * np.arange(n) + 1) * len(ordered) // (2 * n)] if n else np.zeros(1)
 
 
 def _encoder(feature: Feature, n: int, weights: np.ndarray, method: str, rescale: bool) -> Encoder:

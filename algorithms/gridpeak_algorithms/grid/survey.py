@@ -12,6 +12,8 @@ from gridpeak_algorithms.kernels.arrays import by_column
 
 from .bottom_k import Sample
 
+USUAL_CELLS = 16_384
+
 
 class Budget(NamedTuple):
     """How many cells a job may have, and how many rows its sample."""
@@ -22,7 +24,7 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, n_features: int, max_cells: int | None = None) -> Self:
         """Wide rows get fewer of both by default, which keeps memory about level."""
-        cells = max_cells or min(max(2**21 // n_features, 2048), 16_384)
+        cells = max_cells or min(max(2**21 // n_features, 2048), USUAL_CELLS)
         return cls(cells, max(4 * cells, min(max(2**22 // n_features, 16_384), 65_536)))
 
 

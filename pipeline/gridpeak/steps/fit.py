@@ -22,7 +22,7 @@ from gridpeak_algorithms.grid.misfits import MisfitDraw
 from gridpeak_algorithms.grid.survey import Survey
 
 from .cluster import assemble, cluster
-from .grid import budget_for, build_grid, keeps_cells, limit_for
+from .grid import budget_for, build_grid, keeps_cells, leaves_for, limit_for
 from .key_cache import CachedKeyFinder, KeyCache
 from .label import LabelPass
 from .labeller import Finder, Labeller, ValueFinder
@@ -108,7 +108,7 @@ def build_state(
             reader, new = prepare(reader, new, words, options, log)
             budget = budget_for(reader, options)
         seen = with_old(new := new.scaled(reader.transform), budget.sample)
-        size = budget.cells
+        size = budget.cells if sample_will_do else leaves_for(budget, seen, options)
         if is_from_sample() and options.k and not options.max_cells:
             size = min(size, max(2048, 16 * options.k))  # Only the search for centres needs cells.
         grid = build_grid(seen, new, old, size, options.seed)

@@ -6,7 +6,9 @@ from gridpeak.rows.reader import Reader
 from gridpeak_algorithms.grid.grid import Grid
 from gridpeak_algorithms.grid.regrid import regrid
 from gridpeak_algorithms.grid.resolution import most_cells
-from gridpeak_algorithms.grid.survey import Budget, Survey
+from gridpeak_algorithms.grid.survey import USUAL_CELLS, Budget, Survey
+
+_EXACT = 2**23  # rows x dimensions up to which each row may be a cell
 
 
 def budget_for(reader: Reader, options: Options, old: State | None = None) -> Budget:
@@ -22,6 +24,14 @@ def budget_for(reader: Reader, options: Options, old: State | None = None) -> Bu
     is_fine = keeps_cells(old) and old.grid.size > budget.cells
     cells = max(most_cells(reader.n_dimensions), old.grid.size) if is_fine else budget.cells
     return Budget(cells, max(budget.sample, len(old.survey.sample)))
+
+
+def leaves_for(budget: Budget, seen: Survey, options: Options) -> int:
+    """The leaves of a grid that labels the rows. A small table gets one for each, even if wide."""
+    sample = seen.sample
+    is_small = sample.complete and len(sample) <= USUAL_CELLS and sample.points.size <= _EXACT
+    is_free = not (options.max_cells or options.sample)
+    return max(budget.cells, len(sample) if is_small and is_free else 0)
 
 
 def limit_for(reader: Reader, options: Options) -> Budget:
