@@ -2,7 +2,7 @@
 
 After Yang and Liu (2024), with cells that adapt to the data, steps only between neighbours, and
 centres chosen from a merge tree. Costs one search for each cell's nearest neighbours, then about
-O(m log m). docs/gsdpc.md has the equations.
+O(m log m). docs/equations.md has the equations.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Every tuned number of GS-DPC. docs/gsdpc.md has the equations, and what each number is worth."""
+"""Every tuned number of GS-DPC. docs/equations.md shows where each acts, and what it is worth."""
 
 from typing import NamedTuple
 

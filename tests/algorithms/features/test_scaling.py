@@ -159,3 +159,10 @@ def test_robust_falls_back_to_the_deviation_of_a_mostly_zero_column():
 
 def test_none_changes_nothing():
     assert not fitted(POINTS * [1e5, 1], np.ones(N), "none").is_scaled
+
+
+def test_auto_scales_alike_whatever_the_order_of_the_sample():
+    rng = np.random.default_rng(0)
+    points = np.c_[rng.lognormal(5, 1.5, 9000), rng.normal(40, 9, 9000), rng.normal(size=9000)]
+    one, other = (fitted(rows, np.ones(9000), "auto") for rows in (points, points[::-1]))
+    assert np.array_equal(one.place(points), other.place(points))

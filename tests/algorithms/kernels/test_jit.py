@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import gridpeak_algorithms
+from gridpeak_algorithms.kernels.jit import ahead
 
 PROBE = """
 from .kernels.jit import kernel
@@ -98,3 +99,10 @@ def test_no_kernel_of_a_default_run_imports_numbas_reductions():
     )
     runs = [subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)]
     assert runs[1].split() == [b"False"]
+
+
+def test_reading_ahead_keeps_the_order_and_passes_an_error_on():
+    seen = []
+    with pytest.raises(ZeroDivisionError):
+        seen.extend(ahead(6 // n for n in (3, 2, 1, 0)))
+    assert seen == [2, 3, 6]
