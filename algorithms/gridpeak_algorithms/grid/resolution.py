@@ -14,14 +14,12 @@ from gridpeak_algorithms.spatial.knn import neighbours
 
 from .accumulate import summarise
 from .bottom_k import Sample
-from .box_tree import BoxTree
 from .grid import Grid
 from .regrid import Piles, split_leaves, with_unsampled
 from .survey import Budget
 
 CLUMP_LEAVES = 16  # for each clump, so that a cell's neighbours lie within its clump
-# Below these, clumps are lost. A Voronoi cell in a clump is far tighter than the gaps, so few do.
-_FEWEST_BOXES, _FEWEST_ANCHORS = 8, 2
+_FEWEST_LEAVES = 8  # With fewer, clumps are lost.
 _MIXED = 4  # A cell with this many times the spread of a group in it holds other rows too.
 _FAR = 3  # A far group has no other row within this many times its radius.
 _LOST = 0.1  # Fewer rows in mixed cells than this, for each in a cell of its own, are a sliver.
@@ -29,8 +27,8 @@ _THINNING = 8  # from one search for groups among the misfits to the next
 
 
 def most_cells(n_features: int) -> int:
-    """How far refinement goes by default. A job then takes about a gigabyte, whatever the width."""
-    return max(min(2**21 // (n_features + 4), 200_000), Budget.of(n_features).cells)
+    """How far refinement goes by default. A job then takes up to 2 GB, whatever the width."""
+    return max(min(2**22 // (n_features + 4), 200_000), Budget.of(n_features).cells)
 
 
 def count_clumps(sample: Sample, grid: Grid) -> int:
@@ -41,8 +39,7 @@ def count_clumps(sample: Sample, grid: Grid) -> int:
 
 def loses_clumps(grid: Grid, n_clumps: int) -> bool:
     """Whether so many clumps have too few leaves to be told apart."""
-    fewest = _FEWEST_BOXES if isinstance(grid.index, BoxTree) else _FEWEST_ANCHORS
-    return bool(grid.reach.any()) and grid.size < fewest * n_clumps
+    return bool(grid.reach.any()) and grid.size < _FEWEST_LEAVES * n_clumps
 
 
 def hidden_groups(grid: Grid, cells: Cells, misfits: Sample) -> Piles:

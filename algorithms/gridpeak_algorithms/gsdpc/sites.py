@@ -9,6 +9,7 @@ import numpy as np
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import roots
 from gridpeak_algorithms.features.projection import principal_axes
+from gridpeak_algorithms.spatial.clumps import census
 from gridpeak_algorithms.spatial.knn import neighbours
 
 from .lattice import rounding_steps
@@ -17,6 +18,7 @@ from .parameters import Parameters
 AXES = 64  # Further principal axes cost time and add only noise to the distances.
 _LEADING_AXES = 16  # for covariances, which need far more rows than axes
 _PROBES = 128
+_NEARLY_ALL = 0.9
 _SAME = 1e-3  # Of the spacing of the probes. Cells that are closer are copies of one row.
 
 
@@ -53,7 +55,8 @@ class Sites:
         radius = float(np.median(sites.distance[:, j - 1]))
         below, above = rounding_steps(cells, sites.near[:, :j], radius)
         if not (step := below + above).any():
-            return replace(sites, spread=sites.spread * (sites.spread > tiny**2))
+            sites = replace(sites, spread=sites.spread * (sites.spread > tiny**2))
+            return sites if size else sites._within_clumps()
         points = cells.mean - below + step * rng.random(step.shape)
         variance = np.maximum(cells.variance, step.max(axis=0) ** 2 / 12)
         return replace(cls._searched(of_cell, cells, points, variance, j, parameters), rounded=True)
@@ -82,6 +85,17 @@ class Sites:
         distance = np.maximum(distance[:, 1:], 1e-150)
         amounts = cells.count, cells.weight
         return cls(of_cell, *amounts, plain, points, spread, near[:, 1:], distance, size)
+
+    def _within_clumps(self) -> Self:
+        """With smaller neighbourhoods, if nearly all sites lie in clumps too small to hold them."""
+        m = len(self.points)
+        shuffled = self.points[np.random.default_rng(0).permutation(m)]
+        found = census(shuffled, m / self.count.sum())
+        if not found or found.share < _NEARLY_ALL:
+            return self
+        size = min(max(int(np.quantile(found.size, 0.25)) // 2, 2), self.size)
+        near, distance = (np.array(one[:, : 2 * size]) for one in (self.near, self.distance))
+        return replace(self, near=near, distance=distance, size=size)
 
     @cached_property
     def first(self) -> np.ndarray:

@@ -43,6 +43,7 @@ class Census(NamedTuple):
     """Of a table in which clumps are the rule."""
 
     n_clumps: int  # were they all of the typical size
+    share: float  # of the rows that lie in one
     n_rows: int  # the first rows of the sample, in which the following was measured
     size: np.ndarray  # as in `Probed`, for those probes that found a clump
     link: np.ndarray
@@ -63,7 +64,8 @@ def census(points: np.ndarray, rate: float = 1.0) -> Census | None:
             if (share := np.mean(hit := size > 0)) < needed:
                 return found
         typical = np.median(size[hit])
-        found = Census(round(share * n_rows / typical), n_rows, size[hit], link[hit], gap[hit])
+        n_clumps = round(share * n_rows / typical)
+        found = Census(n_clumps, share, n_rows, size[hit], link[hit], gap[hit])
         if typical >= SURE_ROWS / 2 or n_rows == len(points):
             return found
         n_rows = min(4 * n_rows, len(points))
