@@ -217,3 +217,12 @@ def test_anchors_stay_pure_where_rows_are_nearly_equidistant():
     table = np.zeros((cell.max() + 1, 20))
     np.add.at(table, (cell, truth), 1)
     assert table.max(axis=1).sum() >= 0.97 * len(truth)
+
+
+@pytest.mark.parametrize(("d", "apart"), [(3, 300), (16, 6), (64, 2)])
+@pytest.mark.parametrize("rows", [10, 16])
+def test_hundreds_of_clusters_with_fewer_rows_than_a_neighbourhood(d, apart, rows):
+    rng, truth = np.random.default_rng(2), np.arange(300 * rows) % 300
+    points = apart * rng.normal(size=(300, d))[truth] + rng.normal(size=(len(truth), d))
+    labels = default_labels(points)
+    assert ari(truth, labels) > 0.98
