@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "gridpeak_algorithms.errors": ["InputError"],
+    "gridpeak.errors": ["RequirementError"],
     "gridpeak.commands.clustering": ["run", "fit", "predict", "update", "recut"],
     "gridpeak.commands.sweeps": ["sweep", "compare"],
     "gridpeak.commands.questions": ["suggest", "query"],
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from gridpeak.commands.questions import query as query, suggest as suggest
     from gridpeak.commands.result import Result as Result
     from gridpeak.commands.sweeps import compare as compare, sweep as sweep
+    from gridpeak.errors import RequirementError as RequirementError
     from gridpeak.estimators import (
         DBSCAN as DBSCAN,
         DPC as DPC,

@@ -13,6 +13,7 @@ import click
 import gridpeak
 from gridpeak_algorithms.errors import InputError
 
+from .errors import RequirementError
 from .log import Log
 from .options import DECLARED, FLAG, flag, switch, taken_by
 
@@ -122,14 +123,14 @@ def main() -> None:
 
 
 def execute() -> None:
-    """Exit with 0 when done, 2 for bad input or options, and 1 for anything else."""
+    """Exit with 0 when done, 2 for bad input or options, 3 for a failed --require, else 1."""
     state: dict[str, Any] = {}
 
-    def fail(status: int, message: str) -> NoReturn:
+    def fail(status: int, message: str, **facts: Any) -> NoReturn:
         from gridpeak.storage.redact import redact
 
         message = redact(message, state.get("storage_options"))
-        Log(state.get("log_format") or "text").say("error", message, status=status)
+        Log(state.get("log_format") or "text").say("error", message, status=status, **facts)
         sys.exit(status)
 
     try:
@@ -141,6 +142,8 @@ def execute() -> None:
         fail(2, f"{error.format_message()} See `gridpeak --help`.")
     except InputError as error:
         fail(2, error.with_flags)
+    except RequirementError as error:
+        fail(3, str(error), failed=error.failed)
     except click.Abort:
         fail(1, "interrupted")
     except (OSError, MemoryError) as error:

@@ -24,14 +24,15 @@ def day(root, name, centres, previous=None, **options):
 
 
 @pytest.mark.parametrize("algorithm", ["gsdpc", "kmeans", "dbscan"])
-def test_survivors_keep_their_ids_and_a_retired_id_is_never_reused(tmp_path, algorithm):
+def test_survivors_keep_their_ids_and_an_absent_cluster_gets_its_own_back(tmp_path, algorithm):
     options = {"algorithm": algorithm} | ({"eps": 1.5} if algorithm == "dbscan" else {})
     first, _ = day(tmp_path, "a", [A, B, C], **options)
     second, summary = day(tmp_path, "b", [D, D, D, C, A], "a", **options)
-    third, _ = day(tmp_path, "c", [B, A, D], "b", **options)
+    third, later = day(tmp_path, "c", [B, A, D, (-30, 0)], "b", **options)
     assert second == {A: first[A], C: first[C], D: 3}
     assert (summary["changes"]["births"], summary["changes"]["deaths"]) == ([3], [first[B]])
-    assert third == {A: first[A], D: 3, B: 4}
+    assert third == {A: first[A], D: 3, B: first[B], (-30, 0): 4}
+    assert (later["changes"]["returns"], later["changes"]["births"]) == ([first[B]], [4])
 
 
 def test_splits_and_merges_are_listed(tmp_path):

@@ -1,11 +1,10 @@
 """The commands that fit and apply a model. Keywords are the command line's options."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 from gridpeak.methods import METHODS
-from gridpeak.model.format import find_model
 from gridpeak.model.model import Model
 from gridpeak.model.tracking import drift, inherit_ids
 from gridpeak.options import Options
@@ -30,7 +29,7 @@ from .columns import adopt_reader, carried_columns, choose_reader
 from .job import Job, start
 from .opening import Inputs
 from .result import Result
-from .standing import standing_labels
+from .standing import Kept, standing_labels
 
 _SCORED_ROWS = 8192  # drawn for the silhouette where the survey's sample cannot serve
 
@@ -64,7 +63,7 @@ def run(input: Inputs, output: Path | None = None, **options: Unpack[RunOptions]
     8
     """
     with start("run", Options.parse("run", options), input, output) as job:
-        return _fit(job, carried_columns(job.source, job.options))
+        return job.unless_empty(partial(_fit, writes_labels=True))
 
 
 @command
@@ -95,7 +94,7 @@ def fit(input: Inputs, output: Path | None = None, **options: Unpack[FitOptions]
     5
     """
     with start("fit", Options.parse("fit", options), input, output) as job:
-        return _fit(job, None)
+        return job.unless_empty(partial(_fit, writes_labels=False))
 
 
 @command
@@ -131,18 +130,9 @@ def predict(
     True
     """
     with start("predict", Options.parse("predict", options), input, output, model) as job:
-        fitted, add = _saved(job), job.options.add
-        home = find_model(model, job.options.storage_options).parent
-        if home.is_same(job.output.location):
+        if job.saved_in and job.saved_in.is_same(job.output.location):
             raise InputError("OUTPUT holds the model; give predict a folder of its own")
-        if not job.options.weight and fitted.reader.weight in job.source.schema.names:
-            job = replace(job, options=replace(job.options, weight=fitted.reader.weight))
-        carry, reader = carried_columns(job.source, job.options), reader_for(job)
-        labeller = Labeller(fitted, fitted.method.driver.finder(fitted, home / CORES), reader, add)
-        labelled = job.label(fitted, labeller, carry, sample_size=_SCORED_ROWS)
-        return job.publish(
-            fitted, labelled, drift=drift(fitted, labelled.clusters, reader, job.log)
-        )
+        return job.unless_empty(_predict)
 
 
 @command
@@ -180,32 +170,15 @@ def update(
     with start("update", Options.parse("update", options), input, output, model) as job:
         old = _saved(job)
         kept = standing_labels(job.output, old, job.source)
-        if not job.source.parts:
-            job.log.say("update", "the model has already counted every file; it stays as it is")
-            if kept.in_place:
-                return Result.load(job.output.location)
-            return job.publish(old, changes=inherit_ids(old, old)[1])
-        settings = replace(job.options, weight=job.options.weight or old.reader.weight)
-        if kept.names and "levels" in settings.add:
-            raise InputError(
-                "only `cluster` keeps its ids in an update, so the new levels would not match the "
-                "labels in OUTPUT; give this update an OUTPUT of its own"
-            )
-        carry = carried_columns(job.source, settings)
-        reader = reader_for(replace(job, options=settings))
-        former = set(job.source.moved.values())
-        files = {name: one for name, one in old.state.files.items() if name not in former}
-        state = build_state(
-            job.source, reader, settings, job.runner, old=replace(old.state, files=files)
-        )
-        with job.log.step("cluster"):
-            new, changes = inherit_ids(old, cluster_grown(old, state, settings))
-        labeller = Labeller(new, reader=reader, add=settings.add)
-        labelled = job.label(
-            new, labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part
-        )
-        kept.stage(job.output)
-        return job.publish(new, labelled, changes=changes, n_rows_kept=kept.n_rows)
+        with job.excusing_no_rows():
+            if job.source.parts:
+                return _update(job, kept)
+        job.log.say("update", "there are no rows that the model has not counted; it stays as it is")
+        result = job.pass_on(old, n_rows_kept=0)
+        if kept.in_place:
+            job.published.clear()
+            return Result.load(job.output.location)
+        return result
 
 
 @command
@@ -260,7 +233,8 @@ def reader_for(job: Job) -> Reader:
     return reader
 
 
-def _fit(job: Job, carry: Sequence[str] | None) -> Result:
+def _fit(job: Job, *, writes_labels: bool) -> Result:
+    carry = carried_columns(job.source, job.options) if writes_labels else None
     options, scratch, method = job.options, job.output.scratch, METHODS[job.options.algorithm]
     labelling = carry is not None or bool(options.truth)
     # On an object store, the round trips for cached keys could cost more than they spare.
@@ -270,11 +244,47 @@ def _fit(job: Job, carry: Sequence[str] | None) -> Result:
     sections: dict[str, Any] = {}
     if job.saved:
         model, sections["changes"] = inherit_ids(job.saved, model)
+        sections["drift"] = drift(job.saved, model.clusters, model.reader, job.log)
     if not labelling:
         return job.publish(model, None, **sections)
     labeller, n_scored = Labeller(model, finder, add=options.add), _SCORED_ROWS * method.exact
     labelled = job.label(model, labeller, carry, sample_size=n_scored, fitted=True)
     return job.publish(model, labelled, **sections)
+
+
+def _predict(job: Job) -> Result:
+    fitted, add = _saved(job), job.options.add
+    if not job.options.weight and fitted.reader.weight in job.source.schema.names:
+        job = replace(job, options=replace(job.options, weight=fitted.reader.weight))
+    carry, reader = carried_columns(job.source, job.options), reader_for(job)
+    finder = fitted.method.driver.finder(fitted, job.saved_in and job.saved_in / CORES)
+    labeller = Labeller(fitted, finder, reader, add)
+    labelled = job.label(fitted, labeller, carry, sample_size=_SCORED_ROWS)
+    return job.publish(fitted, labelled, drift=drift(fitted, labelled.clusters, reader, job.log))
+
+
+def _update(job: Job, kept: Kept) -> Result:
+    old = _saved(job)
+    settings = replace(job.options, weight=job.options.weight or old.reader.weight)
+    if kept.names and "levels" in settings.add:
+        raise InputError(
+            "only `cluster` keeps its ids in an update, so the new levels would not match the "
+            "labels in OUTPUT; give this update an OUTPUT of its own"
+        )
+    carry = carried_columns(job.source, settings)
+    reader = reader_for(replace(job, options=settings))
+    former = set(job.source.moved.values())
+    files = {name: one for name, one in old.state.files.items() if name not in former}
+    state = build_state(
+        job.source, reader, settings, job.runner, old=replace(old.state, files=files)
+    )
+    with job.log.step("cluster"):
+        new, changes = inherit_ids(old, cluster_grown(old, state, settings))
+    labeller = Labeller(new, reader=reader, add=settings.add)
+    labelled = job.label(new, labeller, carry, sample_size=_SCORED_ROWS, first_part=kept.next_part)
+    kept.stage(job.output)
+    moved = drift(old, labelled.clusters, reader, job.log)
+    return job.publish(new, labelled, changes=changes, drift=moved, n_rows_kept=kept.n_rows)
 
 
 def _saved(job: Job) -> Model:

@@ -1,22 +1,25 @@
 """What every command that writes an OUTPUT shares: opening it, labelling, and publishing."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
+from gridpeak.errors import NoRowsError
 from gridpeak.evaluation.examples import example_rows, write_examples
-from gridpeak.evaluation.summary import build_summary
+from gridpeak.evaluation.summary import build_summary, empty_summary
 from gridpeak.execution.connect import connect
 from gridpeak.execution.runner import Runner, one_blas_thread
 from gridpeak.log import Log
-from gridpeak.model.format import load_model, save_model
+from gridpeak.model.format import find_model, load_model, save_model
 from gridpeak.model.model import Model
+from gridpeak.model.tracking import unchanged
 from gridpeak.options import Options
 from gridpeak.options.keywords import Path
+from gridpeak.options.requirements import enforce
 from gridpeak.rows.constrained import Pairs
 from gridpeak.steps.label import Labelled, LabelPass
 from gridpeak.steps.labeller import Labeller
@@ -25,7 +28,7 @@ from gridpeak.storage.frames import FrameKind
 from gridpeak.storage.inputs import FileSource, source_locations
 from gridpeak.storage.labels import Destination
 from gridpeak.storage.location import Location
-from gridpeak.storage.manifest import EXAMPLES, LABELS, MODEL, OUTLINES, REPORT, SUMMARY
+from gridpeak.storage.manifest import CORES, EXAMPLES, LABELS, MODEL, OUTLINES, REPORT, SUMMARY
 from gridpeak.storage.output import Output
 from gridpeak.storage.retry import StorageError
 from gridpeak.storage.temporary import TemporaryOutput
@@ -48,6 +51,7 @@ class Job:
     home: Home
     runner: Runner
     saved: Model | None  # the command's MODEL, or that of --previous
+    saved_in: Location | None  # the folder of that model
     published: list[Result] = field(default_factory=list)  # the result, once it is staged
 
     @property
@@ -121,12 +125,12 @@ class Job:
         judged = model if is_fit else replace(model, known_state=None)
         with self.log.step("describe"), one_blas_thread():  # Its products are small.
             summary = build_summary(judged, labelled) | sections
-        summary = self.call.signed(summary, options) | {"timings": self.log.timings}
+        summary = self._signed(summary, options.require)
         strata = labelled and labelled.strata
         examples = example_rows(strata, options.label_column) if strata else None
-        with staging.errors("write", StorageError):
-            files = tuple(folder / LABELS / name for name in (staging / LABELS).files())
-            if examples is not None:
+        files = self._label_files()
+        if examples is not None:
+            with staging.errors("write", StorageError):
                 write_examples(examples, staging / EXAMPLES)
         home = replace(self.home, labels=files)
         named = tuple(map(str, files))
@@ -140,8 +144,53 @@ class Job:
             with self.log.step("report"), one_blas_thread():
                 shown = options.examples and examples is not None
                 _write_text(result.report(options.projection, examples=shown), staging / REPORT)
+        return self._finish(result)
+
+    def excusing_no_rows(self) -> AbstractContextManager[None]:
+        return _excusing_no_rows(self.options, self.saved)
+
+    def unless_empty(self, work: Callable[["Job"], Result]) -> Result:
+        """The result of `work`, or the saved model if there are no rows and that is allowed."""
+        with self.excusing_no_rows():
+            if self.source.parts:
+                return work(self)
+        assert self.saved is not None
+        return self.pass_on(self.saved)
+
+    def pass_on(self, model: Model, **sections: Any) -> Result:
+        """Publish the saved model, with the summary of no rows."""
+        staging, is_fit = self.output.staging, self.call.command != "predict"
+        conditions = () if self.options.allow_empty else self.options.require
+        summary = empty_summary(model) | (unchanged() if is_fit else {}) | sections
+        summary = self._signed(summary, conditions)
+        save_model(model, staging / MODEL, with_state=is_fit)
+        if is_fit and self.saved_in:
+            with staging.errors("write", StorageError):
+                for name in (cores := self.saved_in / CORES).files():
+                    (staging / CORES / name).write((cores / name).read())
+        home = replace(self.home, labels=self._label_files())
+        return self._finish(
+            Result(model, summary, (), str(home.folder), tuple(map(str, home.labels)), home)
+        )
+
+    def _label_files(self) -> tuple[Location, ...]:
+        """Where the staged labels will lie."""
+        with (staged := self.output.staging / LABELS).errors("write", StorageError):
+            return tuple(self.output.location / LABELS / name for name in staged.files())
+
+    def _signed(self, summary: dict[str, Any], conditions: Sequence[str]) -> dict[str, Any]:
+        """The summary with its command and timings, if it meets the conditions."""
+        summary = self.call.signed(summary, self.options) | {"timings": self.log.timings}
+        outcomes = enforce(conditions, summary)
+        if open_ := [one["condition"] for one in outcomes if one["met"] is None]:
+            said = f"not checked, as this run has no such figure: {'; '.join(open_)}"
+            self.log.say("require", said, unchecked=open_)
+        return summary | {"requirements": outcomes}
+
+    def _finish(self, result: Result) -> Result:
         self.log.timings["total"] = self.log.elapsed
-        _write_text(json.dumps(summary, indent=1, allow_nan=False), staging / SUMMARY)
+        text = json.dumps(result.summary, indent=1, allow_nan=False)
+        _write_text(text, self.output.staging / SUMMARY)
         self.published.append(result)
         return result
 
@@ -176,6 +225,7 @@ def start(
         # The model may lie in the output, which is whole again only now if a commit was killed.
         earlier = model or options.previous
         saved = load_model(earlier, secrets) if earlier else None
+        saved_in = find_model(earlier, secrets).parent if earlier else None
         if saved and not saved.method.supports(command):
             raise InputError(
                 f"{saved.algorithm} is exact, so {command} would need all rows; use `gridpeak run`"
@@ -191,18 +241,35 @@ def start(
                 folder = out.scratch / "frame"
                 kind.write(inputs, folder, secrets, filtered=bool(options.filter))
             paths = [str(folder)]
-            source = open_frame(command, paths, options, saved, out.scratch)
-            if options.keep is not None:  # A frame's index is not among its columns.
-                options = replace(options, keep=(*options.keep, *source.metadata.index_columns))
-        else:
-            source = open_files(command, paths, options, saved, out.scratch)
+        source = FileSource([], pa.schema([]))
+        with _excusing_no_rows(options, saved):
+            source = (open_frame if kind else open_files)(
+                command, paths, options, saved, out.scratch
+            )
+        if kind and options.keep is not None:  # A frame's index is not among its columns.
+            options = replace(options, keep=(*options.keep, *source.metadata.index_columns))
         n_parts, files = len(source.parts), source_locations(source)
         with connect(options, log, n_parts=n_parts, readable=files, writable=out.staging) as runner:
-            yield (job := Job(call, options, source, out, home, runner, saved))
+            yield (job := Job(call, options, source, out, home, runner, saved, saved_in))
         for result in job.published:
             out.commit()
             after_commit.enter_context(suppress(OSError, KeyboardInterrupt))
             announce(result.summary, result.output, log)
+
+
+@contextmanager
+def _excusing_no_rows(options: Options, saved: Model | None) -> Iterator[None]:
+    """Go on after an input with no rows, if that is allowed and there is a model to pass on."""
+    try:
+        yield
+    except NoRowsError as error:
+        if not options.allow_empty:
+            enforce(options.require, {"n_rows": 0})
+            raise
+        if saved is None:
+            raise InputError(
+                f"{error.with_flags}. Without --previous there is no model to pass on"
+            ) from None
 
 
 def _write_text(text: str, location: Location) -> None:

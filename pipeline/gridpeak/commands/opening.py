@@ -50,7 +50,7 @@ def open_frame(command: str, paths: Sequence[str], *more: Any) -> FileSource:
         return open_files(command, paths, *more)
     except InputError as error:
         said = re.sub(re.escape(paths[0]) + r"[\w./-]*\w", "the frame", error.with_flags)
-        raise InputError(said.replace(" or any other file; check the path", "")) from None
+        raise type(error)(said.replace(" or any other file; check the path", "")) from None
 
 
 def open_files(

@@ -108,7 +108,7 @@ class Result(Findings):
 
     @property
     def verdict(self) -> str | None:
-        """One of "distinct", "overlapping" and "continuous"; None for an earlier release's."""
+        """One of "distinct", "overlapping" and "continuous"; None if no rows were judged."""
         return self.summary.get("verdict")
 
     @property
@@ -194,6 +194,8 @@ class Result(Findings):
         """
         from gridpeak.report import page
 
+        if not self.summary["n_rows"]:
+            raise InputError("this result has no rows to draw; see the report of the model's fit")
         return page(self, projection, self._require_examples() if examples else None)
 
     def _lasting_output(self) -> str:

@@ -59,10 +59,12 @@ def standing_labels(output: Output, model: Model, new: Source) -> Kept:
             Result.load(home) if (home / MODEL).exists() and (home / SUMMARY).exists() else None
         )
     in_place = before is not None and _is_same(before.model, model)
-    if not names or (in_place and not new.parts):
+    if not names:
         return Kept(in_place=in_place)
+    if in_place and not new.parts:
+        return Kept(names, n_rows, in_place)
     # The rows that `predict` labelled are not among those that its model has counted.
-    if before and before.model.known_state and "drift" not in before.summary:
+    if before and before.model.known_state and not _is_prediction(before):
         if in_place:
             return Kept(names, n_rows, in_place)
         theirs, ours = before.model.state, model.state
@@ -71,6 +73,10 @@ def standing_labels(output: Output, model: Model, new: Source) -> Kept:
         if added <= new.files.keys() and n_rows <= theirs.counts.n_rows - shared:
             return Kept()  # a retry
     raise InputError(f"OUTPUT {home} has labels of rows that this update would not label; {_FIX}")
+
+
+def _is_prediction(result: Result) -> bool:
+    return "drift" in result.summary and "changes" not in result.summary
 
 
 def _is_same(one: Model, other: Model) -> bool:

@@ -24,12 +24,12 @@ _SCORED_ROWS = 5  # fewer say nothing about one cluster's silhouette
 
 def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
     """Exact figures where there was a label pass, else estimates from the fit."""
-    reader, facts = model.reader, model.facts
+    reader = model.reader
     counts = labelled.counts if labelled else model.state.counts
     found = clusters_of(model, labelled)
     listed = found.take(np.isin(found.key, listed_ids(found)[1:]))
     listed = listed.take(np.argsort(-listed.count, kind="stable"))
-    parameters = model.parameters | facts.chosen
+    parameters = model.parameters | model.facts.chosen
     with np.errstate(over="ignore", invalid="ignore"):
         evidence = Evidence.of(model, labelled)
         scores = evidence.scores() | (truth_scores(labelled.contingency) if labelled else {})
@@ -39,6 +39,26 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         ]
         warnings = plain(list(cautions(model, found, parameters)))
     gaps = {name: n for name, n in zip(reader.features, counts.missing.tolist(), strict=True) if n}
+    n_noise = int(found.count[found.key == NOISE].sum())
+    return empty_summary(model) | {
+        "estimated": labelled is None,
+        "n_rows": int(counts.n_rows),
+        "n_invalid": int(counts.n_invalid),
+        "n_noise": n_noise,
+        "invalid_share": float(counts.n_invalid / counts.n_rows),
+        "noise_share": float(n_noise / counts.n_valid),
+        "verdict": evidence.judgement.verdict,
+        "warnings": warnings,
+        "imputed_by_feature" if reader.impute else "invalid_by_feature": gaps,
+        "scores": plain(scores),
+        "profiles": plain(profiles),
+        "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
+    }
+
+
+def empty_summary(model: Model) -> dict[str, Any]:
+    """The summary of no rows: all that the model says by itself."""
+    reader, facts = model.reader, model.facts
     scaling = reader.transform.scaling() if reader.transform.is_linear else None
     return {
         "format_version": FORMAT_VERSION,
@@ -47,27 +67,29 @@ def build_summary(model: Model, labelled: Labelled | None) -> dict[str, Any]:
         "features": list(reader.features),
         "left_out": dict(reader.left_out),
         "metric": reader.transform.metric,
-        "estimated": labelled is None,
-        "n_rows": int(counts.n_rows),
-        "n_invalid": int(counts.n_invalid),
-        "n_noise": int(found.count[found.key == NOISE].sum()),
+        "estimated": False,
+        "n_rows": 0,
+        "n_invalid": 0,
+        "n_noise": 0,
+        "invalid_share": 0.0,
+        "noise_share": 0.0,
         "n_clusters": len(model.ids),
-        "verdict": evidence.judgement.verdict,
-        "warnings": warnings,
+        "verdict": None,
+        "warnings": [],
         "n_cells": len(model.clustering.labels),
         "smallest_visible_cluster": facts.smallest_visible,
-        "invalid_by_feature": {} if reader.impute else gaps,
-        "imputed_by_feature": gaps if reader.impute else {},
-        "scores": plain(scores),
-        "parameters": plain(parameters),
+        "invalid_by_feature": {},
+        "imputed_by_feature": {},
+        "scores": {},
+        "parameters": plain(model.parameters | facts.chosen),
         "chosen": list(facts.chosen),
         "scaling": plain(scaling) or None,
         "transform": plain(treatments(reader)),
         "constraints": facts.constraints,
         "notes": list(model.clustering.notes),
         "levels": listed_levels(model),
-        "profiles": plain(profiles),
-        "clusters": sorted(clusters, key=lambda cluster: cluster["id"]),
+        "profiles": {},
+        "clusters": [],
     }
 
 

@@ -16,6 +16,7 @@ from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.kernels.arrays import column_major, look_up
 
 from .levels import LevelIds
+from .register import Footprint
 from .state import State
 
 
@@ -48,7 +49,7 @@ class Model:
     reader: Reader
     clustering: Clustering
     ids: np.ndarray  # (k,) int32: the id of each of the clustering's own labels
-    next_id: int  # ids below this are in use or retired
+    next_id: int  # ids below this are in use, absent or retired
     inherits_ids: bool  # whether the ids go on from those of an earlier model
     clusters: Cells  # the fit's estimate of each cluster, keyed by id, -1 for noise
     facts: Facts
@@ -57,6 +58,7 @@ class Model:
     level_ids: LevelIds | None  # where the clustering has levels
     pins: Pins | None  # knows the constrained rows again, whose labels are `clustering.pinned`
     known_state: State | None  # None for a model file that was opened without its state
+    register: tuple[Footprint, ...] = ()  # of earlier clusters; it is stored with the state
 
     def __post_init__(self) -> None:
         clustering, d = self.clustering, self.reader.n_dimensions

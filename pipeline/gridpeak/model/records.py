@@ -29,6 +29,7 @@ from gridpeak_algorithms.grid.survey import Survey
 
 from .levels import LevelIds
 from .model import Facts, Model
+from .register import Footprint
 from .state import State
 
 VERSION = 2
@@ -41,6 +42,7 @@ _LEVELS = ("labels", "persistence", "own")
 _SAMPLE = ("hashes", "points", "weight", "count", "ids", "complete")
 _COLUMNS = ("features", "widths", "dtype", "weight", "id", "kinds", "impute", "left_out")
 _IMPUTER = ("shares", "means", "deviations", "bounds")
+_FOOTPRINT = ("id", "n_rows", "landmarks", "shares", "reach", "age")
 _CONSTRAINTS = ("names", "points", "cell", "must", "cannot")
 # Where a record may be of several kinds: each tag's class and keys. No other class is ever made.
 _TAGGED = {
@@ -99,6 +101,7 @@ def state_record(model: Model) -> Record:
             for name, one in state.files.items()
         },
         "cluster_bounds": _keys(model.clusters, "low", "high"),
+        "register": {str(at): _keys(one, *_FOOTPRINT) for at, one in enumerate(model.register)},
     }
 
 
@@ -121,7 +124,8 @@ def model_from(record: Record, private: Record | None) -> Model:
         model = Model.of(
             algorithm, parameters, _state_from(private, reader), clustering, ids, clusters
         )
-        return replace(model, **history)
+        register = tuple(Footprint(**one) for one in private.get("register", {}).values())
+        return replace(model, **history, register=register)
     index = record["cell_index"]
     return Model(
         algorithm=algorithm,

@@ -1,7 +1,8 @@
 """How clusters change from one run to the next: lasting ids, and drift."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,31 +13,55 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.kernels.arrays import column_major
 
 from .model import Model
+from .register import MAX_FOOTPRINTS, Footprint, aged
 
 _RELATED = 0.1  # the least share of each cluster that must lie in the other
+_RETURNED = 0.25  # the same for a cluster of the register
+_REMEMBERED = 0.9  # the register's clusters count this much, so that the last model's win a tie
+_FEW_ROWS = 10  # A cluster of this many rows counts half.
+_SHRUNK = 4  # With fewer rows by this factor, a cluster may be a remnant of a partial load.
 _MOSTLY = 0.5
 _LISTED = 1000
 
 Shares = dict[tuple[int, int], float]
 
 
-def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
-    """`new` with the ids of the clusters that survive from `old`, and the list of changes.
+class _Relation(NamedTuple):
+    """Between an earlier cluster and a new one, each of which has a fair share in the other."""
 
-    An old and a new cluster are related when a fair share of each lies in the other. The closest
-    relations pass on their id; every other new cluster gets one that was never used.
+    id: int
+    new: int  # the new cluster, by the id that its fit gave it
+    overlap: float  # the product of the two shares
+    n_rows: int  # of the earlier cluster
+    footprint: Footprint | None = None  # None for a cluster of the last model
+
+    @property
+    def strength(self) -> float:
+        trust = self.n_rows / (self.n_rows + _FEW_ROWS) * (_REMEMBERED if self.footprint else 1)
+        return self.overlap * trust
+
+
+def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
+    """`new` with the ids of the clusters that survive from `old` or return, and the changes.
+
+    The strongest relations pass on their id; every other new cluster gets one that was never used.
     """
     went = _shares(old, new)
     came = {(a, b): share for (b, a), share in _shares(new, old).items()}
+    sizes = _sizes(old)
     related = [
-        pair for pair in went.keys() & came.keys() if min(went[pair], came[pair]) >= _RELATED
+        _Relation(a, b, went[a, b] * came[a, b], sizes.get(a, 0))
+        for a, b in went.keys() & came.keys()
+        if min(went[a, b], came[a, b]) >= _RELATED
     ]
+    related += (one for footprint in old.register for one in _returns(footprint, new))
     names: dict[int, int] = {}
     survivors: set[int] = set()
-    for a, b in sorted(related, key=lambda pair: (-went[pair] * came[pair], pair)):
-        if a not in survivors and b not in names:
-            names[b] = a
-            survivors.add(a)
+    for one in sorted(related, key=lambda one: (-one.strength, one.id, one.new)):
+        if one.id not in survivors and one.new not in names:
+            names[one.new] = one.id
+            survivors.add(one.id)
+    register = _register(old, new, [one for one in related if names.get(one.new) == one.id])
     fresh = [b for b in sorted(new.ids.tolist()) if b not in names]
     names |= {b: old.next_id + turn for turn, b in enumerate(fresh)} | {NOISE: NOISE}
 
@@ -45,19 +70,42 @@ def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
 
     clusters = new.clusters.pool(renamed(new.clusters.key))
     ids, next_id = renamed(new.ids), old.next_id + len(fresh)
-    new = replace(new, ids=ids, next_id=next_id, clusters=clusters, inherits_ids=True)
+    new = replace(
+        new, ids=ids, next_id=next_id, clusters=clusters, inherits_ids=True, register=register
+    )
     if new.level_ids:
         new = replace(new, level_ids=new.level_ids.with_own_ids(new.clustering, ids))
     splits = _families([(a, names[b]) for (a, b), share in came.items() if share >= _MOSTLY])
     merges = _families([(names[b], a) for (a, b), share in went.items() if share >= _MOSTLY])
+    before, after = set(old.ids.tolist()), set(ids.tolist())
     changes = {
         "births": sorted({names[b] for b in fresh}.difference(*splits.values())),
-        "deaths": sorted(set(old.ids.tolist()).difference(survivors, *merges.values())),
+        "returns": sorted(survivors - before),
+        "deaths": sorted(before.difference(survivors, *merges.values())),
         "splits": [{"from": a, "into": parts} for a, parts in splits.items()],
         "merges": [{"from": parts, "into": b} for b, parts in merges.items()],
         "drift": _movements(old, *_weighed_alike(old, clusters, new.reader)),
     }
-    return new, {name: listed[:_LISTED] for name, listed in changes.items()}
+    churn = len(before ^ after) / max(len(before | after), 1)
+    return new, {name: listed[:_LISTED] for name, listed in changes.items()} | {"id_churn": churn}
+
+
+def unchanged() -> dict[str, Any]:
+    """The summary's section for a model that is passed on as it is."""
+    kinds = ("births", "returns", "deaths", "splits", "merges", "drift")
+    return {"changes": {kind: [] for kind in kinds} | {"id_churn": 0.0}}
+
+
+def remembered_ids(model: Model, cells: Cells) -> np.ndarray:
+    """(m,) the model's ids for the cells of another, or its register's where that knows more."""
+    ids, sizes = _ids_at(model, cells.mean), _sizes(model) | {NOISE: 0}
+    evidence = np.array([sizes.get(one, 0) for one in ids.tolist()]) * _SHRUNK
+    nearest = np.full(len(cells), np.inf)
+    for one in model.register:
+        distances = one.distances(cells.mean)
+        closer = (distances < nearest) & (one.n_rows > evidence)
+        ids[closer], nearest[closer] = one.id, distances[closer]
+    return ids
 
 
 def drift(model: Model, found: Cells, reader: Reader, log: Log) -> dict[str, Any]:
@@ -87,9 +135,49 @@ def _weighed_alike(model: Model, found: Cells, reader: Reader) -> tuple[Cells, C
     return fitted, found
 
 
-def ids_of_cells(model: Model, cells: Cells) -> np.ndarray:
-    """(m,) the model's ids for the cells of another. One far from all its rows is noise."""
-    points = column_major(np.asarray(cells.mean, model.reader.point_dtype))
+def _returns(footprint: Footprint, new: Model) -> Iterator[_Relation]:
+    """The relations of a cluster of the register."""
+    cells, labels = new.state.cells, new.cell_labels
+    inside = np.isfinite(footprint.distances(cells.mean))
+    if not inside.any():
+        return
+    landed = _ids_at(new, footprint.landmarks)
+    for b in set(landed.tolist()).intersection(labels[inside].tolist()) - {NOISE}:
+        went = footprint.shares[landed == b].sum()
+        came = np.average(inside[labels == b], weights=cells.weight[labels == b])
+        if min(went, came) >= _RETURNED:
+            yield _Relation(footprint.id, b, went * came, footprint.n_rows, footprint)
+
+
+def _register(old: Model, new: Model, heirs: list[_Relation]) -> tuple[Footprint, ...]:
+    """The earlier clusters that `new` does not show in full, even if their ids are in use.
+
+    `heirs` are the relations within one id. After a partial load, a few stray rows may bear an id,
+    and only the footprint can tell which cluster should have it next.
+    """
+    sizes = _sizes(new)
+    shown = {
+        one.footprint or one.id
+        for one in heirs
+        if one.overlap >= _MOSTLY and sizes.get(one.new, 0) * _SHRUNK >= one.n_rows
+    }
+    cells, labels, before = old.state.cells, old.cell_labels, _sizes(old)
+    lost = sorted(set(labels.tolist()) - shown - {NOISE}, key=lambda a: (-before.get(a, 0), a))
+    added = [
+        Footprint.of(a, before.get(a, 0), cells.take(labels == a)) for a in lost[:MAX_FOOTPRINTS]
+    ]
+    return aged([*added, *(one for one in old.register if one not in shown)])
+
+
+def _sizes(model: Model) -> dict[int, int]:
+    """About the rows of each cluster, by id."""
+    rows = model.clusters.count * (model.state.counts.n_valid / model.clusters.count.sum())
+    return dict(zip(model.clusters.key.tolist(), np.rint(rows).astype(int).tolist(), strict=True))
+
+
+def _ids_at(model: Model, places: np.ndarray) -> np.ndarray:
+    """(n,) the model's ids for (n, d) points. One far from all its rows is noise."""
+    points = column_major(np.asarray(places, model.reader.point_dtype))
     ids = model.labels_of(points)
     ids[model.state.index.locate(points)[1]] = NOISE
     return ids
@@ -98,7 +186,7 @@ def ids_of_cells(model: Model, cells: Cells) -> np.ndarray:
 def _shares(own: Model, other: Model) -> Shares:
     """The share of each of `own`'s clusters that lies in each of `other`'s, judged on cells."""
     cells, ours = own.state.cells, own.cell_labels
-    theirs = ids_of_cells(other, cells)
+    theirs = _ids_at(other, cells.mean)
     pairs, which = np.unique(np.column_stack([ours, theirs]), axis=0, return_inverse=True)
     shares = np.bincount(which, cells.weight) / np.bincount(ours + 1, cells.weight)[pairs[:, 0] + 1]
     return {

@@ -17,6 +17,7 @@ from gridpeak_algorithms.features.rules import Rule
 
 from .keywords import DecimalMark, LogFormat, Quoting, Scale
 from .kinds import Amount, Encoding, Many, MethodName, Rules, Table, convert
+from .requirements import Requirement, Requirements
 
 MAX_CELLS = 1_048_576
 MAX_CLUSTERS = 10_000
@@ -26,10 +27,10 @@ TRANSFORM_OPTIONS = ("features", "exclude", "geo", "metric", "scale", "transform
 
 # Which groups of options each command takes.
 SCOPES = {
-    "run": {"job", "read", "cells", "choice", "algorithm", "history", "write"},
-    "fit": {"job", "read", "cells", "choice", "algorithm", "history"},
-    "predict": {"job", "read", "write"},
-    "update": {"job", "read", "update", "write"},
+    "run": {"job", "read", "cells", "choice", "algorithm", "history", "empty", "write"},
+    "fit": {"job", "read", "cells", "choice", "algorithm", "history", "empty"},
+    "predict": {"job", "read", "empty", "write"},
+    "update": {"job", "read", "update", "empty", "write"},
     "sweep": {"job", "read", "cells", "choice", "algorithm", "sweep"},
     "compare": {"job", "read", "cells", "algorithm", "compare"},
     "recut": {"job", "algorithm", "recut"},
@@ -142,6 +143,8 @@ class Options:
         "recut", Many(IntRange(0), "i,j"), "Cells of the decision graph to use as centres.")
     previous: str | None = option(
         "history", TEXT, "An earlier OUTPUT whose features, scaling and cluster ids are kept.")
+    allow_empty: bool = option(
+        "empty", FLAG, "If the input has no rows, pass the earlier model on as it is.", False)
 
     keep: tuple[str, ...] | None = option(
         "write", NAMES, "Input columns to carry to the output. Default: all.")
@@ -159,6 +162,10 @@ class Options:
     storage_options: Mapping[str, Any] | None = option(
         "job", Table(), "fsspec's options for URLs. They are never recorded.")
     config: str | None = option("job", TEXT, "TOML file of options; those given here win.")
+    require: tuple[str, ...] = option(
+        "job", Requirements(),
+        "Conditions on the summary, such as n_rows>=1000;noise_share<0.3. If one fails, nothing "
+        "is written.", ())
     overwrite: bool = option("job", FLAG, "Replace an earlier OUTPUT.", False)
     report: bool = option("job", FLAG, "Write report.html.", True)
     projection: Projection = option(  # noqa: RUF009
@@ -262,6 +269,8 @@ class Options:
             raise InputError("--geo sets the metric; leave --metric out")
         if (is_sphere or self.metric == "cosine") and self.scale not in ("auto", "always", "none"):
             raise InputError("--geo and --metric cosine cannot be scaled; leave --scale out")
+        if not self.truth and any(Requirement.parse(one).figure == "ari" for one in self.require):
+            raise InputError("--require can check ari only against labels; add --truth COLUMN")
         if self.scheduler and (self.cluster_config or self.workers):
             raise InputError("--scheduler brings its workers; drop --workers and --cluster-config")
 

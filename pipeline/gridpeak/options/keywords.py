@@ -33,6 +33,7 @@ class _Job(TypedDict, total=False):
     workers: int | None
     storage_options: Mapping[str, Any] | str | None
     config: Path | None
+    require: Names
     overwrite: bool
     report: bool
     no_report: bool
@@ -103,6 +104,7 @@ class _OneCut(_Algorithm, total=False):
 class FitOptions(_Job, _Read, _Cells, _OneCut, total=False):
     algorithm: str
     previous: Path | None
+    allow_empty: bool
 
 
 class RunOptions(FitOptions, _Write, total=False):
@@ -110,7 +112,7 @@ class RunOptions(FitOptions, _Write, total=False):
 
 
 class PredictOptions(_Job, _Read, _Write, total=False):
-    pass
+    allow_empty: bool
 
 
 class UpdateOptions(PredictOptions, total=False):

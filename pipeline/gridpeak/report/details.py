@@ -123,10 +123,10 @@ def changes(summary: Summary) -> Iterator[str]:
     """What has happened to the clusters since the earlier model."""
     if not (changed := summary.get("changes")):
         return
-    if not any(changed[kind] for kind in ("births", "deaths", "splits", "merges")):
+    if not any(changed.get(kind) for kind in ("births", "returns", "deaths", "splits", "merges")):
         yield "No cluster has appeared, vanished, split or merged."
-    for kind, word in (("births", "New"), ("deaths", "Gone")):
-        if changed[kind]:
+    for kind, word in (("births", "New"), ("returns", "Back"), ("deaths", "Gone")):
+        if changed.get(kind):
             yield f"{word}: {some(changed[kind], _LISTED)}."
     for split in changed["splits"][:_LISTED]:
         yield f"Cluster {split['from']} has split into {some(split['into'], _LISTED)}."

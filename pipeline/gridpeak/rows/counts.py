@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from gridpeak.errors import NoRowsError
 from gridpeak_algorithms.errors import InputError
 
 from .reader import Batch, Reader
@@ -41,7 +42,7 @@ class RowCounts:
     def check(self, reader: Reader, max_invalid: float) -> None:
         """Refuse an input with no valid rows, or one where a single column spoils too many."""
         if not self.n_rows:
-            raise InputError("the input has no rows; check the path and any --filter")
+            raise NoRowsError("the input has no rows; check the path and any --filter")
         if reader.impute:
             return
         worst = int(self.missing.argmax())

@@ -10,7 +10,7 @@ from gridpeak.methods import METHODS
 from gridpeak.model.levels import ranks_by_weight
 from gridpeak.model.model import Model, to_cluster_ids
 from gridpeak.model.state import State
-from gridpeak.model.tracking import ids_of_cells, inherit_ids
+from gridpeak.model.tracking import inherit_ids, remembered_ids
 from gridpeak.options import LENGTHS, Options
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
@@ -22,7 +22,7 @@ def cluster(state: State, options: Options, previous: Model | None = None) -> Mo
     """Run the options' algorithm on the cells. It may follow the clusters of a `previous` model."""
     values = offered(state, options)
     if previous and _both_choose_their_clusters(previous, options):
-        values["previous"] = ids_of_cells(previous, state.cells)
+        values["previous"] = remembered_ids(previous, state.cells)
     clustering = METHODS[options.algorithm].fit(state.cells, **values)
     return assemble(state, clustering, options, state.rows)
 

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from gridpeak_algorithms.errors import InputError
+from gridpeak.errors import NoRowsError
 
 from .filters import Condition, texts
 from .listing import DataFile
@@ -54,7 +54,7 @@ def prune(
                 key = key.with_type(pa.string())
             files = [file for file in files if one.test(value_of(file, key))[0].as_py()]
             if not files:
-                raise InputError(f"no partition meets --filter {''.join(one)}; check the value")
+                raise NoRowsError(f"no partition meets --filter {''.join(one)}; check the value")
     return files
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from gridpeak.errors import NoRowsError
 from gridpeak.rows.source import Source, part_rows
 from gridpeak_algorithms.errors import InputError
 
@@ -76,7 +77,7 @@ def open_input(
         return replace(_source(found, keys, conditions), files=receipts, moved=moved)
     if skip:
         return FileSource([], pa.schema([]), 0)
-    raise InputError(
+    raise NoRowsError(
         f"the input has no rows, in {files[0].location} or any other file; check the path"
     )
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fsspec.utils import glob_translate
 
+from gridpeak.errors import NoRowsError
 from gridpeak_algorithms.errors import InputError
 
 from . import manifest
@@ -38,9 +39,14 @@ def list_files(inputs: Sequence[Location]) -> list[DataFile]:
     files: dict[str, DataFile] = {}
     logs = TableLogs()
     for location in inputs:
-        with location.errors("read"):
-            for file in _expand(location, logs):
-                files.setdefault(file.name, file)
+        try:
+            with location.errors("read"):
+                for file in _expand(location, logs):
+                    files.setdefault(file.name, file)
+        except (
+            NoRowsError
+        ) as error:  # The other inputs may have rows, which must not be passed over.
+            raise error if len(inputs) == 1 else InputError(error.with_flags) from None
     return list(files.values())
 
 
@@ -102,11 +108,13 @@ def _expand(given: Location, logs: TableLogs) -> list[DataFile]:
         root, rest = _split_glob(given)
         pattern = _Glob(rest)
         found = _walk(root, pattern.may_reach, logs)
-        files = _choose(root, {name: found[name] for name in filter(pattern.takes, found)}, logs)
+        found = {name: found[name] for name in filter(pattern.takes, found)}
+        files = _choose(root, found, logs)
     elif (info := given.info()) is None:
         raise InputError(f"the input {given} does not exist; check the path")
     elif info["type"] == "directory":
-        files = _choose(given, _walk(given, lambda _: True, logs), logs)
+        found = _walk(given, lambda _: True, logs)
+        files = _choose(given, found, logs)
         manifest.check_whole(given, [file.location for file in files])
     else:
         logs.read_above([given])
@@ -114,7 +122,9 @@ def _expand(given: Location, logs: TableLogs) -> list[DataFile]:
         return [_describe(given, info, not is_parquet(given), keys)]
     if files:
         return files
-    raise InputError(f"the input {given} has no Parquet or CSV files; check the path")
+    # Files that cannot be read, or a glob in a folder that is not there, are no empty day.
+    kind = NoRowsError if not found and root_of(given).exists() else InputError
+    raise kind(f"the input {given} has no Parquet or CSV files; check the path")
 
 
 def _walk(root: Location, enter: Callable[[str], bool], logs: TableLogs) -> dict[str, Info]:

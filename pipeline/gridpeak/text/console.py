@@ -15,6 +15,11 @@ def announce(summary: Summary, output: str, log: Log) -> None:
     """Rich tables on a terminal, aligned lines in a plain log, and facts in a JSON log."""
     if log.quiet:
         return
+    facts = {name: summary[name] for name in _FACTS}
+    if not summary["n_rows"]:
+        said = f"no rows; the model is passed on to {output}"
+        log.say("done", said, output=output, scores={}, **facts)
+        return
     if log.form == "text":
         _show(tables.trials(summary, _SCORES), log)
         _show(tables.stabilities(summary), log)
@@ -33,7 +38,6 @@ def announce(summary: Summary, output: str, log: Log) -> None:
         log.say("verdict", said)
     scores = summary["scores"]
     told = [f"ARI {scores['ari']:.3f}"] if scores.get("ari") is not None else []
-    facts = {name: summary[name] for name in _FACTS}
     message = ", ".join([verdict.headline(summary), *told])
     log.say("done", f"{message}; written to {output}", output=output, scores=scores, **facts)
 
