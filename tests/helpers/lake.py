@@ -12,6 +12,7 @@ from gridpeak.storage.location import Location
 from gridpeak.storage.metadata import Metadata
 from gridpeak.storage.output import Output
 
+KEY, SECRET = "dummy-key-id", "dummy/secret+value"  # for the S3 test server
 RUN = "0" * 16
 _SCRATCH = tempfile.TemporaryDirectory()
 

@@ -5,7 +5,6 @@ import traceback
 
 import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
 
 import gridpeak
 from gridpeak.storage import commit, retry
@@ -13,24 +12,7 @@ from gridpeak.storage.location import Location
 from gridpeak.storage.output import Output
 from gridpeak.storage.redact import redact
 from gridpeak_algorithms.errors import InputError
-from lake import content, copy, open_input, publish, put, read, recover, stage
-
-KEY, SECRET = "dummy-key-id", "dummy/secret+value"
-
-
-@pytest.fixture(scope="module")
-def s3():
-    """Storage options for a server on loopback, with the public bucket `lake`."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        server.start()
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        options = {"key": KEY, "secret": SECRET, "endpoint_url": endpoint}
-        Location.of("s3://lake", options).fs.mkdir("lake")
-        yield options
-        server.stop()
+from lake import KEY, SECRET, content, copy, open_input, publish, put, read, recover, stage
 
 
 def upload(s3, tmp_path, url, **columns):

@@ -1,4 +1,4 @@
-"""Logs beside or above the input: table formats are refused, and Spark's stream log is followed."""
+"""Logs beside or above the input: a table's bare files are refused, and Spark's is followed."""
 
 import json
 
@@ -23,7 +23,7 @@ def xs(path):
 @pytest.mark.parametrize("table", LOGS)
 @pytest.mark.parametrize(
     "given",
-    ["lake", "lake/t", "lake/t/data/day=1", "lake/t/data/day=1/a.parquet", "*/*/*/*/*", "links"],
+    ["lake", "lake/t/data/day=1", "lake/t/data/day=1/a.parquet", "*/*/*/*/*", "links"],
 )
 def test_a_table_is_refused_however_its_files_are_reached(tmp_path, table, given):
     file = put(tmp_path / "lake/t/data/day=1/a.parquet", x=[1])

@@ -168,17 +168,11 @@ def update(
     True
     """
     with start("update", Options.parse("update", options), input, output, model) as job:
-        old = _saved(job)
-        kept = standing_labels(job.output, old, job.source)
+        kept = standing_labels(job.output, _saved(job), job.source)
         with job.excusing_no_rows():
             if job.source.parts:
                 return _update(job, kept)
-        job.log.say("update", "there are no rows that the model has not counted; it stays as it is")
-        result = job.pass_on(old, n_rows_kept=0)
-        if kept.in_place:
-            job.published.clear()
-            return Result.load(job.output.location)
-        return result
+        return _update_with_no_rows(job, kept)
 
 
 @command
@@ -285,6 +279,19 @@ def _update(job: Job, kept: Kept) -> Result:
     kept.stage(job.output)
     moved = drift(old, labelled.clusters, reader, job.log)
     return job.publish(new, labelled, changes=changes, drift=moved, n_rows_kept=kept.n_rows)
+
+
+def _update_with_no_rows(job: Job, kept: Kept) -> Result:
+    """The clusters stay. A table's rows may still have been compacted or deleted."""
+    job.log.say("update", "there are no rows that the model has not counted; it stays as it is")
+    old = _saved(job)
+    files = old.state.files | (job.source.files if job.source.snapshot else {})
+    if kept.in_place and files == old.state.files:
+        job.check_no_rows()
+        return Result.load(job.output.location)
+    kept.stage(job.output)
+    new = replace(old, known_state=replace(old.state, files=files))
+    return job.pass_on(new, n_rows_kept=kept.n_rows)
 
 
 def _saved(job: Job) -> Model:

@@ -25,14 +25,15 @@ from gridpeak.steps.label import Labelled, LabelPass
 from gridpeak.steps.labeller import Labeller
 from gridpeak.steps.strata import StrataPlan
 from gridpeak.storage.frames import FrameKind
-from gridpeak.storage.inputs import FileSource, source_locations
+from gridpeak.storage.inputs import FileSource, require_unchanged, source_locations
 from gridpeak.storage.labels import Destination
 from gridpeak.storage.location import Location
 from gridpeak.storage.manifest import CORES, EXAMPLES, LABELS, MODEL, OUTLINES, REPORT, SUMMARY
 from gridpeak.storage.output import Output
 from gridpeak.storage.retry import StorageError
+from gridpeak.storage.tables.finding import from_catalog
 from gridpeak.storage.temporary import TemporaryOutput
-from gridpeak.text.console import announce
+from gridpeak.text.console import announce, announce_snapshot
 from gridpeak_algorithms.errors import InputError
 
 from .invocation import Invocation
@@ -157,12 +158,17 @@ class Job:
         assert self.saved is not None
         return self.pass_on(self.saved)
 
+    def check_no_rows(self) -> None:
+        """Hold an input with no rows against --require. Few figures mean anything then."""
+        rows = {} if self.options.allow_empty else {"n_rows": 0}
+        enforce(self.options.require, rows | {"snapshot": self.source.snapshot or {}})
+
     def pass_on(self, model: Model, **sections: Any) -> Result:
         """Publish the saved model, with the summary of no rows."""
+        self.check_no_rows()
         staging, is_fit = self.output.staging, self.call.command != "predict"
-        conditions = () if self.options.allow_empty else self.options.require
         summary = empty_summary(model) | (unchanged() if is_fit else {}) | sections
-        summary = self._signed(summary, conditions)
+        summary = self._signed(summary, ())
         save_model(model, staging / MODEL, with_state=is_fit)
         if is_fit and self.saved_in:
             with staging.errors("write", StorageError):
@@ -181,6 +187,8 @@ class Job:
     def _signed(self, summary: dict[str, Any], conditions: Sequence[str]) -> dict[str, Any]:
         """The summary with its command and timings, if it meets the conditions."""
         summary = self.call.signed(summary, self.options) | {"timings": self.log.timings}
+        if self.source.snapshot:
+            summary["snapshot"] = self.source.snapshot
         outcomes = enforce(conditions, summary)
         if open_ := [one["condition"] for one in outcomes if one["met"] is None]:
             said = f"not checked, as this run has no such figure: {'; '.join(open_)}"
@@ -205,7 +213,7 @@ def start(
     """
     log, secrets = Log(options.log_format, quiet=options.quiet), options.storage_options
     kind = FrameKind.of(inputs)
-    paths = [] if kind else paths_of(inputs)
+    paths = [] if kind else list(map(from_catalog, paths_of(inputs)))
 
     def named(path: Any) -> str:
         return str(Location.of(path, secrets))
@@ -248,9 +256,15 @@ def start(
             )
         if kind and options.keep is not None:  # A frame's index is not among its columns.
             options = replace(options, keep=(*options.keep, *source.metadata.index_columns))
+        if source.snapshot:
+            announce_snapshot(source.snapshot, log)
+            call = replace(
+                call, options=replace(call.options, snapshot=source.snapshot["id"] or None)
+            )
         n_parts, files = len(source.parts), source_locations(source)
         with connect(options, log, n_parts=n_parts, readable=files, writable=out.staging) as runner:
             yield (job := Job(call, options, source, out, home, runner, saved, saved_in))
+        require_unchanged(source)
         for result in job.published:
             out.commit()
             after_commit.enter_context(suppress(OSError, KeyboardInterrupt))

@@ -13,6 +13,7 @@ from gridpeak.options import Options
 from gridpeak.options.keywords import Path
 from gridpeak.storage.inputs import FileSource, TextStyle, open_input
 from gridpeak.storage.location import Location
+from gridpeak.storage.tables.finding import open_if_table
 from gridpeak_algorithms.errors import InputError
 
 
@@ -58,18 +59,19 @@ def open_files(
 ) -> FileSource:
     if command == "recut":
         return FileSource([], pa.schema([]))
+    shared: dict[str, Any] = {
+        "filter": options.filter,
+        "storage_options": options.storage_options,
+        "skip": saved.state.files if saved and command == "update" else None,
+    }
+    if table := open_if_table(paths, snapshot=options.snapshot, **shared):
+        return table
     roles = [options.id, options.weight, options.truth]
     if saved:
         reader = saved.reader
         roles = [*reader.features, reader.id, reader.weight, *roles]
     names = [*(options.keep or ()), *options.named_columns(), *filter(None, roles)]
+    style = TextStyle(options.encoding, options.decimal, options.quoting)
     return open_input(
-        paths,
-        scratch,
-        filter=options.filter,
-        storage_options=options.storage_options,
-        style=TextStyle(options.encoding, options.decimal, options.quoting),
-        names=names,
-        skip=saved.state.files if saved and command == "update" else None,
-        allow_removed=options.allow_removed,
+        paths, scratch, style=style, names=names, allow_removed=options.allow_removed, **shared
     )

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridpeak.model.model import Model
 from gridpeak.rows.source import Source
+from gridpeak.storage.counted import counted_names
 from gridpeak.storage.location import Location
 from gridpeak.storage.manifest import LABEL_FILE, LABELS, MODEL, SUMMARY
 from gridpeak.storage.output import Output
@@ -38,11 +40,8 @@ class Kept(NamedTuple):
             return
         old, new = output.location / LABELS, output.staging / LABELS
         with old.errors("keep", StorageError):
-            both = _footer(old / self.names[0]), _footer(new / next(iter(new.files())))
-            before, after = (
-                {one.name: one.type for one in footer.schema.to_arrow_schema()} for footer in both
-            )
-            if before != after:
+            added = next(iter(new.files()), None)
+            if added and _columns(old / self.names[0]) != _columns(new / added):
                 raise InputError(
                     f"the labels in {old} have other columns than the new ones; {_FIX}"
                 )
@@ -69,8 +68,8 @@ def standing_labels(output: Output, model: Model, new: Source) -> Kept:
             return Kept(names, n_rows, in_place)
         theirs, ours = before.model.state, model.state
         shared = ours.counts.n_rows if theirs.files.keys() & ours.files.keys() else 0
-        added = theirs.files.keys() - ours.files.keys()
-        if added <= new.files.keys() and n_rows <= theirs.counts.n_rows - shared:
+        added = counted_names(theirs.files) - counted_names(ours.files)
+        if added <= counted_names(new.files) and n_rows <= theirs.counts.n_rows - shared:
             return Kept()  # a retry
     raise InputError(f"OUTPUT {home} has labels of rows that this update would not label; {_FIX}")
 
@@ -82,6 +81,10 @@ def _is_prediction(result: Result) -> bool:
 def _is_same(one: Model, other: Model) -> bool:
     same_rows = one.known_state is not None and one.state.files == other.state.files
     return same_rows and np.array_equal(one.cell_labels, other.cell_labels)
+
+
+def _columns(file: Location) -> dict[str, pa.DataType]:
+    return {one.name: one.type for one in _footer(file).schema.to_arrow_schema()}
 
 
 def _footer(file: Location) -> pq.FileMetaData:

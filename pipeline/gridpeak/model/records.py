@@ -16,7 +16,7 @@ from gridpeak.methods import METHODS
 from gridpeak.rows.constrained import Pins
 from gridpeak.rows.counts import RowCounts
 from gridpeak.rows.reader import Reader
-from gridpeak.storage.counted import Receipt
+from gridpeak.storage.counted import CountedRows, Receipt, TableReceipt
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Clustering, Constraints, Levels
 from gridpeak_algorithms.features.impute import Imputer
@@ -99,6 +99,12 @@ def state_record(model: Model) -> Record:
         "files": {
             name: _keys(one, "stamp", "conditions", "fingerprint")
             for name, one in state.files.items()
+            if isinstance(one, Receipt)
+        },
+        "tables": {
+            name: _table_record(one)
+            for name, one in state.files.items()
+            if isinstance(one, TableReceipt)
         },
         "cluster_bounds": _keys(model.clusters, "low", "high"),
         "register": {str(at): _keys(one, *_FOOTPRINT) for at, one in enumerate(model.register)},
@@ -154,9 +160,22 @@ def _state_from(record: Record, reader: Reader) -> State:
         drawn=record["drawn"],
         from_sample=record["from_sample"],
         constraints=record["constraints"] and Constraints(**record["constraints"]),
-        files={name: Receipt(**one) for name, one in record["files"].items()},
+        files={name: Receipt(**one) for name, one in record["files"].items()}
+        | {name: _table_from(one) for name, one in record.get("tables", {}).items()},
         notes=tuple(record.get("notes", ())),
     )
+
+
+def _table_record(table: TableReceipt) -> Record:
+    files = {
+        path: _keys(one, "rows", "conditions", "partition") for path, one in table.files.items()
+    }
+    return {**_keys(table, "home", "order", "n_deleted"), "files": files}
+
+
+def _table_from(record: Record) -> TableReceipt:
+    files = {path: CountedRows(**one) for path, one in record["files"].items()}
+    return TableReceipt(record["home"], record["order"], record["n_deleted"], files)
 
 
 def _transform_record(transform: Transform) -> Record:

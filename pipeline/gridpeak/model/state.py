@@ -7,7 +7,7 @@ import numpy as np
 
 from gridpeak.rows.counts import RowCounts
 from gridpeak.rows.reader import Reader
-from gridpeak.storage.counted import Receipt
+from gridpeak.storage.counted import Receipt, TableReceipt
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.grid.cell_index import CellIndex
@@ -28,7 +28,7 @@ class State:
     drawn: float  # the share of the rows that `--sample` drew
     from_sample: bool  # whether the cells count only the survey's sample, with weights scaled up
     constraints: Constraints | None = None
-    files: dict[str, Receipt] = field(default_factory=dict)  # those counted, by identity
+    files: dict[str, Receipt | TableReceipt] = field(default_factory=dict)  # those counted
     notes: tuple[str, ...] = ()  # sentences on where the cells are known to be too coarse
 
     def __post_init__(self) -> None:

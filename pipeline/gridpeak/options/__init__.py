@@ -102,6 +102,10 @@ class Options:
     truth: str | None = option("read", TEXT, "Column of reference labels to score against.")
     filter: tuple[str, ...] | None = option(
         "read", Many(TEXT, "a=1;b>2", ";"), "Use only the rows that meet all these conditions.")
+    snapshot: str | None = option(
+        "read", TEXT,
+        "A Delta table's version, or an Iceberg table's snapshot id, tag or branch. "
+        "Default: the latest.")
     max_invalid: float = option(
         "read", FloatRange(0, 1), "Share of rows that one column may invalidate.", 0.1)
     encoding: str = option("read", Encoding(), "Encoding of CSV files.", "utf-8")

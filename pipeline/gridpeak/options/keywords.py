@@ -47,6 +47,7 @@ class _Read(TypedDict, total=False):
     weight: str | None
     truth: str | None
     filter: Names | None
+    snapshot: str | int | None
     max_invalid: float
     encoding: str
     decimal: DecimalMark | None

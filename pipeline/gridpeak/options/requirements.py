@@ -30,7 +30,7 @@ FIGURES = {
     **dict.fromkeys(["silhouette", "ari"], "scores"),
     **dict.fromkeys(["share_moved", "centre_shift_in_radii", "noise_share_change"], "drift"),
     "id_churn": "changes",
-    "n_rows_deleted": "table",
+    "n_rows_deleted": "snapshot",
 }
 _SHARES = ("invalid_share", "noise_share", "share_moved", "noise_share_change", "id_churn")
 

@@ -23,6 +23,32 @@ class Receipt(NamedTuple):
     fingerprint: str  # of its content; the first release kept none
 
 
+class CountedRows(NamedTuple):
+    """What is remembered of a data file of a table."""
+
+    rows: str  # the positions of the counted rows: a Roaring bitmap in base64
+    conditions: str
+    partition: dict[str, str | None]
+
+
+class TableReceipt(NamedTuple):
+    """What is remembered of a Delta or Iceberg table."""
+
+    home: str  # the identity of its folder
+    order: int  # of the last snapshot that was read
+    n_deleted: int  # rows that were counted, and have left the table since
+    files: dict[str, CountedRows]
+
+
+Receipts = Mapping[str, Receipt | TableReceipt]
+
+
+def counted_names(receipts: Receipts) -> set[str]:
+    """The names of the tables and of all files, those of the tables too."""
+    tables = (one for one in receipts.values() if isinstance(one, TableReceipt))
+    return set(receipts).union(*(one.files for one in tables))
+
+
 @dataclass(frozen=True)
 class Counted:
     """The receipts of a model, by the files' identities, held against the files of an input."""
@@ -43,7 +69,7 @@ class Counted:
                 "fit again with `gridpeak run`"
             )
         if receipt:
-            _check_conditions(file, receipt, conditions)
+            check_conditions(file.location, receipt.conditions, conditions)
         return receipt is not None
 
     def moved(self, new: Sequence[tuple[DataFile, Receipt]]) -> dict[str, str]:
@@ -61,7 +87,7 @@ class Counted:
             twins = by_content[receipt.fingerprint]
             gone = (one for one in twins if _may_share_rows(one, file) and not _is_there(one, file))
             for name in islice(gone, 1):
-                _check_conditions(file, self.receipts[name], receipt.conditions)
+                check_conditions(file.location, self.receipts[name].conditions, receipt.conditions)
                 twins.remove(former.setdefault(file.name, name))
         if not self.allow_removed:
             missing = sorted(set(unlisted).difference(former.values()))
@@ -83,10 +109,10 @@ class Counted:
                 )
 
 
-def _check_conditions(file: DataFile, receipt: Receipt, conditions: str) -> None:
-    if receipt.conditions != conditions:
+def check_conditions(file: Location, then: str, now: str) -> None:
+    if then != now:
         raise InputError(
-            f"the model counted {file.location} under another --filter; "
+            f"the model counted {file} under another --filter; "
             "repeat that filter, or name only the new files"
         )
 

@@ -69,7 +69,6 @@ class Condition(NamedTuple):
 
     def test(self, values: pa.Array) -> pa.BooleanArray:
         """Whether each value meets the condition; null for a null."""
-        import pyarrow.compute as pc
 
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
@@ -79,17 +78,28 @@ class Condition(NamedTuple):
         if kind in (pa.string(), pa.large_string(), pa.string_view()):
             return self._test_text(values.cast(pa.string()))
         try:
-            value = text.cast(kind)
+            value = self.value_as(kind)
         except pa.ArrowInvalid:
-            if pa.types.is_timestamp(kind):  # A time without an offset is in the column's zone.
-                value = pc.assume_timezone(text.cast(pa.timestamp(kind.unit)), kind.tz or "UTC")
-            elif pa.types.is_date(kind):
+            if pa.types.is_date(kind):
                 values, value = values.cast(pa.timestamp("us")), text.cast(pa.timestamp("us"))
             elif pa.types.is_integer(kind) or pa.types.is_decimal(kind):  # as in count>2.5
                 values, value = values.cast(pa.float64(), safe=False), text.cast(pa.float64())
             else:
                 raise
         return self._compare(values, value)
+
+    def value_as(self, kind: pa.DataType) -> pa.Array:
+        """The value in a column's type, as an array of one. Raises ArrowInvalid if it is none."""
+        import pyarrow.compute as pc
+
+        text = texts([self.value])
+        try:
+            return text.cast(kind)
+        except pa.ArrowInvalid:
+            if not pa.types.is_timestamp(kind):
+                raise
+        # A time without an offset is in the column's zone.
+        return pc.assume_timezone(text.cast(pa.timestamp(kind.unit)), kind.tz or "UTC")
 
     def _test_text(self, values: pa.Array) -> pa.BooleanArray:
         """Where both sides spell times, or numbers that are to be ordered, they count as such."""
@@ -141,6 +151,11 @@ def matching(table: pa.RecordBatch, conditions: Sequence[Condition]) -> pa.Boole
     import pyarrow.compute as pc
 
     return reduce(pc.and_, [one.test(table[one.column]) for one in conditions])
+
+
+def as_text(conditions: Sequence[Condition]) -> str:
+    """The conditions as one text, which is the same in any order."""
+    return " ".join(sorted("".join(one) for one in conditions))
 
 
 def texts(values: Sequence[str]) -> pa.StringArray:

@@ -14,12 +14,12 @@ from gridpeak.rows.source import Source, part_rows
 from gridpeak_algorithms.errors import InputError
 
 from . import columns, hive, parquet
-from .counted import Counted, Receipt
-from .filters import Condition
+from .counted import Counted, Receipt, Receipts
+from .filters import Condition, as_text
 from .listing import DataFile, list_files
-from .location import Location
+from .location import Location, stamp
 from .metadata import Metadata
-from .parts import Contents, FilePart
+from .parts import Contents, FilePart, changed
 
 _PIECE_COST = 1_000  # Starting on a piece counts as this many rows, so tiny files are shared out.
 _GROUPS_SEEN = 16
@@ -41,6 +41,7 @@ class FileSource(Source):
     doubts: dict[str, str] = field(default_factory=dict)  # column -> why it is text, not numbers
     metadata: Metadata = field(default_factory=Metadata)
     moved: dict[str, str] = field(default_factory=dict)  # a counted file's name -> its former one
+    snapshot: dict[str, Any] | None = None  # of a Delta or Iceberg table, for the summary
 
 
 def open_input(
@@ -51,7 +52,7 @@ def open_input(
     storage_options: Mapping[str, Any] | None = None,
     style: TextStyle | None = None,
     names: Iterable[str] = (),
-    skip: Mapping[str, Receipt] | None = None,
+    skip: Receipts | None = None,
     allow_removed: bool = False,
 ) -> FileSource:
     """List the files and read their footers.
@@ -65,11 +66,11 @@ def open_input(
     keys = hive.key_schema(listed)
     files = hive.prune(listed, conditions, keys)
     conditions = [one for one in conditions if one.column not in keys.names]
-    where = " ".join(sorted("".join(one) for one in conditions))
-    counted = Counted(skip or {}, locations, listed, allow_removed)
-    files = [file for file in files if not counted.knows(file, where)]
-    prints = listed[0].location.each(_fingerprint, files)
-    new = [(file, Receipt(file.stamp, where, one)) for file, one in zip(files, prints, strict=True)]
+    where = as_text(conditions)
+    known = {name: one for name, one in (skip or {}).items() if isinstance(one, Receipt)}
+    counted = Counted(known, locations, listed, allow_removed)
+    files = fingerprinted([file for file in files if not counted.knows(file, where)])
+    new = [(file, Receipt(file.stamp, where, file.fingerprint)) for file in files]
     receipts, moved = {file.name: receipt for file, receipt in new}, counted.moved(new)
     files = [file for file in files if file.name not in moved]
     names = [*names, *(one.column for one in conditions)]
@@ -101,11 +102,12 @@ def require_numbers(source: Source, names: Iterable[str | None]) -> None:
 def null_shares(source: Source) -> dict[tuple[str, ...], float]:
     """The share of nulls by a column's path, from the footers of row groups all over the input.
 
-    No rows are read, so NaN does not count, and with a filter nothing is known.
+    No rows are read, so NaN does not count, and with a filter, deleted rows or renamed columns
+    nothing is known.
     """
     parts = [part for part in source.parts if isinstance(part, FilePart) and not part.conditions]
     groups = [(piece, at) for part in parts for piece in part.pieces for at in piece.groups]
-    if not groups:
+    if not groups or any(piece.masks or piece.columns for piece, _ in groups):
         return {}
     groups = groups[:: -(-len(groups) // _GROUPS_SEEN)]
     found = groups[0][0].file.location.each(lambda one: parquet.null_counts(*one), groups)
@@ -120,9 +122,35 @@ def source_locations(source: Source) -> list[Location]:
     return list({file.name: file.location for file in ends}.values())
 
 
-def _fingerprint(file: DataFile) -> str:
-    with file.location.errors("read"):
-        return file.location.fingerprint(file.size)
+def require_unchanged(source: Source) -> None:
+    """Refuse files on a disk that were written to since they were listed.
+
+    This runs where they were listed. A worker's mount may show other times of writing.
+    """
+    parts = [part for part in source.parts if isinstance(part, FilePart)]
+    for file in {piece.file.name: piece.file for part in parts for piece in part.pieces}.values():
+        if file.location.is_local and stamp(file.location.info()) != file.stamp:
+            raise changed(file)
+
+
+def fingerprinted(files: Sequence[DataFile]) -> list[DataFile]:
+    def read(file: DataFile) -> DataFile:
+        with file.location.errors("read"):
+            return file._replace(fingerprint=file.location.fingerprint(file.size))
+
+    return files[0].location.each(read, files) if files else []
+
+
+def inspect_parquet(files: Sequence[DataFile]) -> list[Contents]:
+    """The footers, with one unit for the INT96 times of all files."""
+    if not files:
+        return []
+    each = files[0].location.each
+    contents = each(parquet.inspect, files)
+    int96 = [file for file, one in zip(files, contents, strict=True) if one.metadata.has_int96]
+    if any(each(parquet.needs_microseconds, int96)):
+        return each(lambda file: parquet.inspect(file, int96_unit="us"), files)
+    return contents
 
 
 def _inspect(
@@ -130,12 +158,7 @@ def _inspect(
 ) -> Found:
     """The files that have rows, with their contents."""
     stored = [file for file in files if not file.is_text]
-    each = stored[0].location.each if stored else scratch.each
-    contents = dict(zip([file.name for file in stored], each(parquet.inspect, stored), strict=True))
-    int96 = [file for file in stored if contents[file.name].metadata.has_int96]
-    if any(each(parquet.needs_microseconds, int96)):
-        again = each(lambda file: parquet.inspect(file, int96_unit="us"), int96)
-        contents |= zip([file.name for file in int96], again, strict=True)
+    contents = dict(zip([file.name for file in stored], inspect_parquet(stored), strict=True))
     spellings = {name.casefold(): name for name in names}
     for number, file in enumerate(file for file in files if file.is_text):
         contents[file.name] = _parse(file, scratch / f"text-{number}", style, spellings)
@@ -192,7 +215,7 @@ def _source(found: Found, keys: pa.Schema, conditions: Sequence[Condition]) -> F
     for one in conditions:
         one.check(schema)
     pieces = [piece for _, one in found for piece in one.pieces if piece.n_rows]
-    runs = _cut(pieces, sum(file.size for file, _ in found))
+    runs = cut(pieces, sum(file.size for file, _ in found))
     parts = [FilePart(run, schema, tuple(keys.names), conditions) for run in runs]
     n_rows = sum(piece.n_rows for piece in pieces)
     source = FileSource(parts, schema, n_rows, tuple(keys.names), {}, lacking, doubts, metadata)
@@ -210,7 +233,7 @@ def _is_only_folder(key: pa.Field, found: Found) -> bool:
     )
 
 
-def _cut(pieces: Sequence[Any], n_bytes: int) -> list[list[Any]]:
+def cut(pieces: Sequence[Any], n_bytes: int) -> list[list[Any]]:
     """Runs of consecutive pieces that take about the same work."""
     costs = [max(piece.n_rows, _PIECE_COST) for piece in pieces]
     total, done = sum(costs), 0

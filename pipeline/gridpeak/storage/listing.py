@@ -32,6 +32,7 @@ class DataFile(NamedTuple):
     size: int
     is_text: bool
     keys: dict[str, str]  # its key=value folders, spelled as in the path
+    fingerprint: str = ""  # of its content, once that has been read
 
 
 def list_files(inputs: Sequence[Location]) -> list[DataFile]:
@@ -119,7 +120,7 @@ def _expand(given: Location, logs: TableLogs) -> list[DataFile]:
     else:
         logs.read_above([given])
         keys = _keys(str(given.parent), "")
-        return [_describe(given, info, not is_parquet(given), keys)]
+        return [describe(given, info, not is_parquet(given), keys)]
     if files:
         return files
     # Files that cannot be read, or a glob in a folder that is not there, are no empty day.
@@ -166,12 +167,12 @@ def _choose(root: Location, found: dict[str, Info], logs: TableLogs) -> list[Dat
     skipped = {name for name, is_data in zip(others, data, strict=True) if not is_data}
     parquet = [name for name in names if name not in skipped]
     return [
-        _describe(root / name, found[name], not parquet, _keys(str(root), name))
+        describe(root / name, found[name], not parquet, _keys(str(root), name))
         for name in parquet or filter(_TEXT.search, names)
     ]
 
 
-def _describe(
+def describe(
     location: Location, info: Info | None, is_text: bool, keys: dict[str, str]
 ) -> DataFile:
     size = (info or {}).get("size") or 0  # A broken link has no facts; reading it will fail.

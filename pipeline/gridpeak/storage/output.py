@@ -10,6 +10,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any, Self
 
+from gridpeak.errors import NoRowsError
 from gridpeak_algorithms.errors import InputError
 
 from . import commit, manifest
@@ -17,6 +18,7 @@ from .listing import is_glob, list_files, would_match
 from .location import Location
 from .manifest import COMMON, CORES, EXAMPLES, LABELS, MODEL, OUTLINES, STATE, WORK
 from .retry import StorageError
+from .table_logs import table_format
 
 # What Finder and Explorer leave in any folder that they show.
 _LITTER = re.compile(r"(.*/)?(\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)")
@@ -107,7 +109,10 @@ class Output:
                     f"OUTPUT {output} overlaps the input {given}; choose another folder"
                 )
         if output.is_local and (output / LABELS).exists():  # The input may hold links into it.
-            files = [file.location for file in list_files(self._inputs) if file.location.is_local]
+            files = []
+            with suppress(NoRowsError):
+                plain = [one for one in self._inputs if not table_format(one)]
+                files = [file.location for file in list_files(plain) if file.location.is_local]
             for file in {file.resolve().parent.path: file for file in files}.values():
                 if output.holds(file):
                     raise InputError(

@@ -1,5 +1,6 @@
 """Parquet files: what their footers say, and their rows as a stream."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -34,16 +35,38 @@ class Piece(NamedTuple):
     copy: Location | None = None  # for a text file, its rows as Parquet
     int96_unit: str = "ns"
     range_index: RangeIndex | None = None  # a column that the file holds only as a note
+    masks: dict[int, bytes] | None = None  # of the groups in which only some rows are read
+    # Where a table has names of its own: each column's stored name, and its type in those names.
+    columns: dict[str, pa.Field] | None = None
+
+    def only(self, wanted: np.ndarray) -> "Piece":
+        """This piece of one row group, with just the rows of a mask."""
+        masks = {self.groups[0]: zlib.compress(np.packbits(wanted).tobytes())}
+        return self._replace(masks=masks, n_rows=int(wanted.sum()))
 
     def read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Those of these columns that the file has, typed as they are stored or as dictionaries."""
+        if self.columns is None:
+            yield from self._read(schema)
+            return
+        fields = {name: self.columns[name] for name in schema.names if name in self.columns}
+        stored = pa.schema(schema.field(name).with_name(one.name) for name, one in fields.items())
+        for table in self._read(stored):
+            table = table.select(stored.names).rename_columns(list(fields))
+            for at, (name, one) in enumerate(fields.items()):
+                if pa.types.is_nested(one.type) and table[name].type != one.type:
+                    table = table.set_column(at, name, table[name].view(one.type))
+            yield table
+
+    def _read(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         coded = partial(_repeated_texts, schema, self.groups)
         with _opened(self.file, self.copy, len(schema), self.int96_unit, coded) as (reader, source):
             stored = set(reader.schema_arrow.names)
             names = [name for name in schema.names if name in stored]
             n_read = 0
             for group in self.groups:  # Across row groups, Arrow fails on nested dictionaries.
-                for table in _batches(reader, source, group, names):
+                tables = _batches(reader, source, group, names)
+                for table in _masked(tables, (self.masks or {}).get(group)):
                     if self.range_index and self.range_index.column in schema.names:
                         rows = self.first_row + n_read + np.arange(len(table))
                         keys = to_arrow(self.range_index.start + self.range_index.step * rows)
@@ -87,7 +110,8 @@ def needs_microseconds(file: DataFile) -> bool:
 def join(pieces: Sequence[Piece]) -> Piece:
     """Pieces of one file as one, so that it is opened once."""
     groups = tuple(group for piece in pieces for group in piece.groups)
-    return pieces[0]._replace(groups=groups, n_rows=sum(piece.n_rows for piece in pieces))
+    masks = {group: mask for piece in pieces for group, mask in (piece.masks or {}).items()}
+    return pieces[0]._replace(groups=groups, n_rows=sum(one.n_rows for one in pieces), masks=masks)
 
 
 def only_holds(file: DataFile, name: str, value: Any) -> bool:
@@ -110,6 +134,16 @@ def null_counts(piece: Piece, group: int) -> tuple[int, dict[tuple[str, ...], in
         facts = ((path, chunks.column(at).statistics) for at, path in enumerate(paths))
         nulls = {tuple(path): one.null_count for path, one in facts if one and one.null_count}
         return chunks.num_rows, nulls
+
+
+def _masked(tables: Iterator[pa.RecordBatch], mask: bytes | None) -> Iterator[pa.RecordBatch]:
+    if mask is None:
+        yield from tables
+        return
+    wanted = np.unpackbits(np.frombuffer(zlib.decompress(mask), np.uint8)).view(bool)
+    for table in tables:
+        here, wanted = np.split(wanted, [len(table)])
+        yield table.filter(pa.array(here)) if table.num_columns else table[: int(here.sum())]
 
 
 def _is_constant(facts: pq.Statistics, n_rows: int, value: Any) -> bool:

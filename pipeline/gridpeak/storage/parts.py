@@ -88,13 +88,23 @@ class FilePart:
             return values.cast(field.type)
 
 
+def changed(file: DataFile) -> InputError:
+    return InputError(
+        f"{file.location} changed during the run; run again once the input is complete"
+    )
+
+
 def _check_unchanged(file: DataFile) -> None:
-    with file.location.errors("read"):
-        now = stamp(file.location.info())
-    if now != file.stamp:
-        raise InputError(
-            f"{file.location} changed during the run; run again once the input is complete"
-        )
+    """Two mounts of a disk may differ in the time of writing, so there the content decides."""
+    location = file.location
+    with location.errors("read"):
+        if stamp(info := location.info()) == file.stamp:
+            return
+        if (
+            not (info and location.is_local)
+            or location.fingerprint(info["size"]) != file.fingerprint
+        ):
+            raise changed(file)
 
 
 def _coalesce(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

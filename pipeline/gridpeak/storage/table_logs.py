@@ -10,13 +10,27 @@ from gridpeak_algorithms.errors import InputError
 from .location import Location
 from .retry import StorageError
 
+ICEBERG_METADATA = re.compile(r"v?(?P<version>\d+).*\.metadata\.json(\.gz)?")
 # For each table format, the folder of its log and the files in it.
 _TABLES = {
     "Delta": ("_delta_log", re.compile(r"\d+\.(.*\.)?(json|parquet)|_last_checkpoint")),
     "Hudi": (".hoodie", re.compile(r"hoodie\.properties|.*commit|timeline")),
-    "Iceberg": ("metadata", re.compile(r"v?\d.*\.metadata\.json(\.gz)?")),
+    "Iceberg": ("metadata", ICEBERG_METADATA),
 }
+_READ = ("Delta", "Iceberg")
 _SPARK_LOG = "_spark_metadata"
+
+
+def table_format(given: Location) -> str | None:
+    """The format of a Delta or Iceberg table, given its folder or an Iceberg metadata file."""
+    if ICEBERG_METADATA.fullmatch(given.name):
+        return "Iceberg"
+    with given.errors("read"):
+        for table in _READ if given.is_dir() else ():
+            log, entry = _TABLES[table]
+            if any(map(entry.fullmatch, TableLogs().names(given, log))):
+                return table
+    return None
 
 
 class TableLogs:
@@ -52,16 +66,17 @@ class TableLogs:
 
     def _read_logs(self, folder: Location) -> None:
         for table, (log, entry) in _TABLES.items():
-            if any(map(entry.fullmatch, self._names(folder, log))):
+            if any(map(entry.fullmatch, self.names(folder, log))):
+                fix = "give that folder as the only input, and choose rows with --filter"
                 raise InputError(
                     f"the input lies in the {table} table {folder}, whose files may hold deleted "
-                    "rows; export it as plain Parquet"
+                    f"rows; {fix if table in _READ else 'export it as plain Parquet'}"
                 )
-        batches = self._names(folder, _SPARK_LOG)
+        batches = self.names(folder, _SPARK_LOG)
         if batches or _SPARK_LOG in self._listed.get(folder.identity, ()):
             self._committed[folder.identity] = _spark_files(folder / _SPARK_LOG, batches)
 
-    def _names(self, folder: Location, log: str) -> Collection[str]:
+    def names(self, folder: Location, log: str) -> Collection[str]:
         """The entries of a log. Above the input, the user may have no right to look."""
         if log in self._listed.get(folder.identity, [log]):
             try:

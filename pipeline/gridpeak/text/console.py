@@ -42,6 +42,17 @@ def announce(summary: Summary, output: str, log: Log) -> None:
     log.say("done", f"{message}; written to {output}", output=output, scores=scores, **facts)
 
 
+def announce_snapshot(snapshot: Summary, log: Log) -> None:
+    """Which state of a Delta or Iceberg table is read, and what has left it since the fit."""
+    log.say("snapshot", "{id} of the {format} table {table}".format_map(snapshot), **snapshot)
+    if n := snapshot.get("n_rows_deleted"):
+        said = (
+            f"the model still counts {count(n, 'row')} that the table has lost since the fit; to "
+            "forget them, fit again with `gridpeak run TABLE OUTPUT --previous MODEL`"
+        )
+        log.say("warning", said, kind="deleted_rows", n_rows_deleted=n)
+
+
 def _show(table: tables.Table, log: Log) -> None:
     table = [[printable(cell) for cell in row] for row in table]
     if len(table) < 2:
