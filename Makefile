@@ -26,3 +26,11 @@ benchmark: .venv/peers
 .venv/test .venv/lint .venv/peers: .venv/base
 	$(BIN)/pip install --quiet -e '.[$(@F)]'
 	touch $@
+
+# For .ci/real. Each has an environment of its own, as it would where it is deployed.
+.venv/airflow/ready: PACKAGES = 'apache-airflow>=3,<4'
+.venv/spark/ready: PACKAGES = 'pyspark>=4,<5' numpy
+.venv/airflow/ready .venv/spark/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(PACKAGES)
+	touch $@

@@ -5,7 +5,7 @@ FROM python:3.12-slim
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
 COPY algorithms /src/algorithms
-RUN pip install --no-cache-dir "/src[s3]" && useradd --create-home --uid 1000 gridpeak
+RUN pip install --no-cache-dir "/src[s3,delta,iceberg]" && useradd --create-home --uid 1000 gridpeak
 COPY cluster_configs/*.yaml /etc/gridpeak/
 
 USER 1000

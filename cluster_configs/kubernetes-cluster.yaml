@@ -60,6 +60,8 @@ spec:
             - worker
             - --name=$(DASK_WORKER_NAME)
             - --nthreads=4
+            # As in `limits` below. Dask's default is that limit times its share of the node's cores.
+            - --memory-limit=8GiB
             - --tls-ca-file=/etc/gridpeak/tls/ca.pem
             - --tls-cert=/etc/gridpeak/tls/worker.pem
             - --tls-key=/etc/gridpeak/tls/worker.key

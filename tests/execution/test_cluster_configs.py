@@ -12,6 +12,7 @@ from importlib.resources import files
 import psutil
 import pytest
 import yaml
+from dask.utils import parse_bytes
 
 from clusters import CONFIGS, make_certificates, running, session, total, until
 from gridpeak.execution.spec import ClusterSpec
@@ -96,10 +97,24 @@ def test_a_missing_library_names_its_extra(name, library, keys, monkeypatch):
         pass
 
 
-def test_an_adaptive_cluster_grows_from_no_workers(tmp_path):
+def test_an_adaptive_cluster_keeps_its_workers_between_passes(tmp_path):
     spec = ready("local-processes.yaml") | {"scale": {"minimum": 0, "maximum": 1}}
-    spec["config"]["distributed.adaptive.wait-count"] = 100
-    assert ended(works_over_tls(saved(tmp_path, spec)))
+    spec["config"]["distributed.adaptive.interval"] = "10ms"
+    with session(cluster_config=saved(tmp_path, spec)) as runner:
+        assert total(runner) == 45
+        workers, cluster = runner.client.run(os.getpid), runner.client.cluster
+        for _ in range(10):  # An idle time between two passes, in which Dask would retire it.
+            cluster.sync(cluster._adaptive.adapt)
+        assert total(runner) == 45 and runner.client.run(os.getpid) == workers
+        processes = [psutil.Process(pid) for pid in workers.values()]
+    assert ended(processes)
+
+
+def test_a_kubernetes_worker_may_use_its_pods_memory_on_a_large_node():
+    (worker,) = ready("kubernetes-cluster.yaml")["spec"]["worker"]["spec"]["containers"]
+    flags = dict(word.split("=", 1) for word in worker["args"] if "=" in word)
+    limit = parse_bytes(worker["resources"]["limits"]["memory"])
+    assert parse_bytes(flags["--memory-limit"]) == limit
 
 
 def test_the_kubernetes_manifest_fits_the_operators_schema():
@@ -179,6 +194,20 @@ def test_the_slurm_job_script_starts_a_worker(tmp_path, monkeypatch):
     assert not list(tmp_path.glob(".dask-jobqueue*")), "the workers' key was left behind"
     for line in ("#SBATCH --cpus-per-task=8", "#SBATCH -t 02:00:00", "--tls-key", "--nthreads 8"):
         assert line in (tmp_path / "job").read_text()
+
+
+def test_a_slurm_job_that_ends_is_submitted_again(tmp_path, monkeypatch):
+    """The job has two processes, and the queue refuses its successor once."""
+    sbatch = "echo >>calls; test $(wc -l <calls) = 2 && exit 1; "
+    sbatch += 'cp "$1" job; setsid bash job >log 2>&1 & echo $! | tee group'
+    spec = slurm(tmp_path, monkeypatch, sbatch)
+    spec["kwargs"] |= {"cores": 2, "processes": 2}
+    spec["config"]["distributed.deploy.lost-worker-timeout"] = "200ms"
+    with session(cluster_config=saved(tmp_path, spec), workers=2, worker_timeout=120) as runner:
+        first = set(runner.client.nthreads())
+        os.killpg(int((tmp_path / "group").read_text()), signal.SIGKILL)
+        assert total(runner) == 45 and first.isdisjoint(runner.client.nthreads())
+    assert (tmp_path / "calls").read_text() == "\n" * 3
 
 
 @contextmanager

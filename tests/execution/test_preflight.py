@@ -1,14 +1,21 @@
+import importlib
 import os
 import signal
 import socket
+import time
+from functools import partial
 from pathlib import Path
 
 import dask
+import numpy as np
 import pytest
 from distributed import Client
 
 from clusters import running, session, total, until
+from gridpeak.execution import waiting
+from gridpeak.execution.graph import fold_graph
 from gridpeak.log import Log
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
 
 # This names another folder in each process, as a path on each node's own disk does.
@@ -112,13 +119,53 @@ def test_a_scheduler_without_gridpeak_is_named(tmp_path):
 def test_an_empty_cluster_is_awaited_and_its_first_worker_checked(tmp_path):
     class Starter(Log):
         def say(self, event, message, **facts):
-            if "waiting" in message:
+            if event == "waiting" and not facts["seconds"]:
                 cluster.add_worker(env=other_gridpeak(tmp_path, "__version__ = '0.0.0'"))
 
     with running(tmp_path / "cluster") as cluster:
         message = refusal(scheduler=cluster.address, log=Starter())
     assert message.startswith("worker tcp://127.0.0.1:")
     assert "has gridpeak 0.0.0" in message
+
+
+def test_with_no_worker_a_job_says_so_and_gives_up(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(waiting, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(waiting, "_REMINDER_SECONDS", 0.01)
+    gives_up = partial(pytest.raises, TimeoutError, match="no worker for 0.5 s.*--worker-timeout")
+    with running(tmp_path) as cluster:
+        options = {"scheduler": cluster.address, "worker_timeout": 0.5}
+        with gives_up(), session(**options, log=Log()):
+            pass
+        assert capsys.readouterr().err.count("waiting for a worker") > 1
+        worker = cluster.add_worker()
+        with Client(cluster.address, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=120)
+        with session(**options) as runner:
+            assert runner.fold("outlast", lambda *_: time.sleep(1) or 1, [0], sum) == 1
+            worker.kill()
+            with gives_up():
+                total(runner)
+
+
+@pytest.mark.parametrize("name", ["numpy", "pandas", "pyarrow"])
+def test_a_library_must_match_up_to_its_patch_release(cluster, monkeypatch, name):
+    library = importlib.import_module(name)
+    major, minor = library.__version__.split(".")[:2]
+    monkeypatch.setattr(library, "__version__", f"{major}.{minor}.99")
+    with session(scheduler=cluster.address) as runner:
+        assert total(runner) == 45
+    monkeypatch.setattr(library, "__version__", f"{major}.99.0")
+    assert f"has {name} {major}.{minor}." in refusal(scheduler=cluster.address)
+
+
+def test_dask_knows_the_size_of_a_tasks_result(cluster):
+    def work(*_):
+        return "cells", {0: Cells.of_points(np.ones((10_000, 10)))}
+
+    graph = fold_graph("size", work, [0], sum, n_copies=1, ticks=False)
+    future = cluster.client.get(graph.tasks, graph.result, sync=False)
+    until(future.done)
+    assert 1_600_000 < cluster.client.nbytes([future.key], summary=False)[future.key] < 4_000_000
 
 
 @pytest.mark.parametrize("listens", [False, True])

@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 import pickle
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from gridpeak.rows.source import part_rows
-from gridpeak.storage.inputs import require_columns, require_numbers
+from gridpeak.storage.inputs import require_columns, require_numbers, require_unchanged
 from gridpeak_algorithms.errors import InputError
 from lake import open_input, put, read, round_trip
 
@@ -181,6 +182,15 @@ def test_a_file_that_changes_between_passes_is_an_error(days):
     put(days / "date=2026-01-02/a.parquet", x=[5, 6, 7])
     with pytest.raises(InputError, match=r"02/a\.parquet changed during the run"):
         read(source)
+
+
+def test_only_the_machine_that_listed_a_file_compares_its_time_of_writing(days):
+    source = open_input([days])
+    rows = read(source)
+    os.utime(days / "date=2026-01-02/a.parquet", (0, 0))  # as another mount may show it
+    assert read(source) == rows
+    with pytest.raises(InputError, match="changed during the run"):
+        require_unchanged(source)
 
 
 def test_counted_files_are_skipped_and_rewritten_ones_refused(days):

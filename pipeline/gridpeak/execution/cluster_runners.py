@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import dask
-from distributed import Client, as_completed
+from distributed import Client
 
 from gridpeak.rows.source import Part
 
@@ -14,6 +14,7 @@ from .graph import Graph
 from .preflight import Probe, preflight
 from .remote import explaining_faults
 from .runner import Runner, T, one_blas_thread
+from .waiting import WorkerWatch, as_done
 
 # A model may be large, and is meant to travel in the graph: scattered data can be lost.
 _LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "2GB"}
@@ -30,15 +31,20 @@ class ClientRunner(Runner):
         with dask.config.set(_LARGE_GRAPHS):
             futures = self.client.get(graph.tasks, [graph.result, *graph.ticks], sync=False)
         try:
-            for tick in as_completed(futures[1:], loop=self.client.loop):
-                if tick.status != "finished":
+            for future in as_done(futures, self._watch()):
+                if future.status != "finished":
                     break
-                advance()
+                if future is not futures[0]:
+                    advance()
             return futures[0].result()
         finally:
             # After an error this stops the other tasks, though a traceback holds the futures.
             for future in futures:
                 future.release()
+
+    def _watch(self) -> Callable[[], None]:
+        """What to do now and then while waiting for one graph."""
+        return lambda: None
 
 
 class LocalRunner(ClientRunner):
@@ -55,10 +61,11 @@ class RemoteRunner(ClientRunner):
 
     probe: Probe
     address: str  # the scheduler's, which the client forgets when it loses it
+    worker_timeout: float
 
     def __post_init__(self) -> None:
         with explaining_faults(self.client, self.address):
-            preflight(self.client, self.probe, self.log)
+            preflight(self.client, self.probe, self.log, self._watch())
 
     def fold(
         self,
@@ -73,6 +80,9 @@ class RemoteRunner(ClientRunner):
     def threads(self) -> Sequence[int]:
         with explaining_faults(self.client, self.address):
             return super().threads()
+
+    def _watch(self) -> Callable[[], None]:
+        return WorkerWatch(self.client, self.log, self.worker_timeout)
 
 
 def _guarded(probe: Probe, work: Callable[[int, Part], T], number: int, part: Part) -> T:

@@ -35,11 +35,12 @@ def connect(
     which holds a marker file while a graph runs.
     """
     with ExitStack() as stack:
-        if client := _named_client(options, stack) or _configured_client(options, log, stack):
+        if client := _named_client(options, log, stack) or _configured_client(options, log, stack):
             from .cluster_runners import RemoteRunner
             from .preflight import Probe
 
-            yield RemoteRunner(client, Probe(readable, writable), client.scheduler.address, log=log)
+            probe, address = Probe(readable, writable), client.scheduler.address
+            yield RemoteRunner(client, probe, address, options.worker_timeout, log=log)
         elif n_parts <= USUAL_PARTS and options.workers is None:
             yield ThreadRunner(log=log)  # A job of seconds does not repay a cluster's start.
         else:
@@ -50,7 +51,7 @@ def connect(
             yield LocalRunner(stack.enter_context(local_client(options.workers)), log=log)
 
 
-def _named_client(options: Options, stack: ExitStack) -> "Client | None":
+def _named_client(options: Options, log: Log, stack: ExitStack) -> "Client | None":
     if options.scheduler:
         return _client_of(options.scheduler, stack)
     if options.cluster_config:
@@ -58,7 +59,7 @@ def _named_client(options: Options, stack: ExitStack) -> "Client | None":
 
         spec = ClusterSpec.read(options.cluster_config, options.workers)
         stack.enter_context(hushed())
-        return stack.enter_context(spec.client())
+        return stack.enter_context(spec.client(log))
     return None
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle
-from operator import call
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
+
+from .sizes import Sized
 
 _FAN_IN = 4
 
@@ -19,7 +20,7 @@ class Graph(NamedTuple):
 
     tasks: HighLevelGraph
     layer: str
-    result: Any  # the key of the last merge
+    result: Any  # the key of the last merge, whose value is `Sized`
     ticks: list[Any]  # for a progress bar: the keys of empty tasks, one after each part
     n_parts: int
 
@@ -44,7 +45,7 @@ def fold_graph(
 
     copies = [add("setup", partial, work) for _ in range(n_copies)]
     level = leaves = [
-        add(step, call, copy, number, TaskRef(part.key) if isinstance(part, Delayed) else part)
+        add(step, _work, copy, number, TaskRef(part.key) if isinstance(part, Delayed) else part)
         for number, (part, copy) in enumerate(zip(parts, cycle(copies)))
     ]
     while len(level) > 1:
@@ -57,8 +58,12 @@ def fold_graph(
     return Graph(whole, token, level[0].key, after, len(parts))
 
 
-def _merge(merge: Callable[[Sequence[Any]], Any], *results: Any) -> Any:
-    return merge(results)
+def _work(work: Callable[[int, Any], Any], number: int, part: Any) -> Sized:
+    return Sized(work(number, part))
+
+
+def _merge(merge: Callable[[Sequence[Any]], Any], *results: Sized) -> Sized:
+    return Sized(merge(tuple(one.value for one in results)))
 
 
 def _tick(_: object) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pkgutil import resolve_name
 from uuid import uuid4
@@ -14,13 +14,18 @@ from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
 
 from .remote import one_line
+from .waiting import as_done
 
 # Nodes look these up with the standard library alone: they may lack gridpeak or run another Python.
 _SOFTWARE = {
     "Python": "sys:implementation.cache_tag",
     "Dask": "distributed:__version__",
     "gridpeak": "gridpeak:__version__",
+    "numpy": "numpy:__version__",
+    "pandas": "pandas:__version__",
+    "pyarrow": "pyarrow:__version__",
 }
+_MINOR_WILL_DO = ("numpy", "pandas", "pyarrow")  # Their patch releases keep the pickled forms.
 
 _passed: deque[str] = deque(maxlen=64)  # on a worker: the recent jobs that it was checked for
 
@@ -59,7 +64,7 @@ class Probe:
 
     def _problems(self) -> Iterator[str]:
         for name, path in _SOFTWARE.items():
-            if (version := resolve_name(path)) != self.software[name]:
+            if not _fits(name, version := resolve_name(path), self.software[name]):
                 yield _mismatch(name, version, self.software[name])
         fix = "use a file system that all nodes share, or a URL such as s3://"
         for location, fingerprint in self.inputs:
@@ -75,8 +80,8 @@ class Probe:
                     pass
 
 
-def preflight(client: Client, probe: Probe, log: Log) -> None:
-    """Raise an InputError that names the first unfit node. Waits for a worker if there is none."""
+def preflight(client: Client, probe: Probe, log: Log, watch: Callable[[], None]) -> None:
+    """Raise an InputError that names the first unfit node. With no worker, waits for one."""
     scheduler = f"scheduler {client.scheduler.address}"
     for name, path in _SOFTWARE.items():
         try:
@@ -85,8 +90,12 @@ def preflight(client: Client, probe: Probe, log: Log) -> None:
             found = error
         _compare(scheduler, name, found, probe)
     if not client.nthreads():
-        log.say("dask", "waiting for a first worker")
-        client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for a task.
+        watch()
+        first = client.submit(os.getpid, pure=False)  # An adaptive cluster grows only for a task.
+        try:
+            next(as_done([first], watch)).result()
+        finally:
+            first.release()
     workers = list(client.nthreads())
     for name, path in _SOFTWARE.items():
         answers = client.run(resolve_name, path, workers=workers, on_error="return")
@@ -109,8 +118,13 @@ def _compare(node: str, name: str, found: object, probe: Probe) -> None:
     if isinstance(found, Exception):
         cause = one_line(found)
         raise InputError(f"{node} cannot import {name} ({cause}); install {name} {wanted} there")
-    if found != wanted:
+    if not _fits(name, found, wanted):
         raise InputError(f"{node} {_mismatch(name, found, wanted)}")
+
+
+def _fits(name: str, found: object, wanted: str) -> bool:
+    depth = 2 if name in _MINOR_WILL_DO else None
+    return str(found).split(".")[:depth] == wanted.split(".")[:depth]
 
 
 def _mismatch(name: str, found: object, wanted: str) -> str:

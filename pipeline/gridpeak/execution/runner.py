@@ -46,7 +46,7 @@ class Runner:
         watched = self.log.interactive and len(parts) > 1
         graph = fold_graph(step, work, parts, merge, n_copies=n_copies, ticks=watched)
         with self.log.bar(step, len(parts)) if watched else nullcontext(lambda: None) as advance:
-            return self._compute(graph, advance)
+            return self._compute(graph, advance).value
 
     def threads(self) -> Sequence[int]:
         """Those of each worker."""

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from asyncio import run_coroutine_threadsafe
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,13 +13,14 @@ from typing import Any, Self
 
 import dask
 import yaml
-from distributed import Client, LocalCluster, SpecCluster, Status
-from distributed.deploy import ProcessInterface
+from distributed import Client, LocalCluster, SpecCluster
 
+from gridpeak.log import Log
 from gridpeak_algorithms.errors import InputError
 
 from .host import scratch, spawning
 from .remote import one_line, remote_client
+from .workers import launch, replace_lost
 
 _KEYS: dict[str, tuple[Any, str]] = {
     "scheduler": (str, "an address"),
@@ -27,6 +29,8 @@ _KEYS: dict[str, tuple[Any, str]] = {
     "scale": (int | dict, "a number of workers, or their minimum and maximum"),
     "config": (dict, "a mapping"),
 }
+# Between two passes all workers are idle, and one that is let go must queue again.
+_KEEP_IDLE_WORKERS = {"distributed.adaptive.wait-count": 10**9}
 _PACKAGES = {"asyncssh": "gridpeak[ssh]", "dask_jobqueue": "gridpeak[slurm]"}
 # Dask settings that have no default, or whose entries the user names.
 _FREE_SETTINGS = {"logging", "logging-file-config", "default-task-durations", "pre-spawn-environ"}
@@ -60,13 +64,13 @@ class ClusterSpec:
         return cls(scheduler, make, kwargs, scale, config)
 
     @contextmanager
-    def client(self) -> Iterator[Client]:
+    def client(self, log: Log) -> Iterator[Client]:
         """A client of this cluster. One that was started here is closed afterwards."""
         with ExitStack() as stack:
-            stack.enter_context(dask.config.set(self.config))
-            yield stack.enter_context(remote_client(self.scheduler or self._start(stack)))
+            stack.enter_context(dask.config.set(_KEEP_IDLE_WORKERS | self.config))
+            yield stack.enter_context(remote_client(self.scheduler or self._start(stack, log)))
 
-    def _start(self, stack: ExitStack) -> Any:
+    def _start(self, stack: ExitStack, log: Log) -> Any:
         kwargs, name = self.kwargs, self.make.__name__
         # An adaptive cluster starts with a worker too, which shows whether it can get any.
         size = max(self.scale.get("minimum", 0), 1) if isinstance(self.scale, dict) else self.scale
@@ -79,33 +83,18 @@ class ClusterSpec:
         try:
             cluster = stack.enter_context(self.make(**kwargs))
             if isinstance(cluster, SpecCluster):
-                cluster.sync(_launch, cluster, size)
+                cluster.sync(launch, cluster, size)
             elif size:
                 cluster.scale(size)
         except Exception as error:  # Each library has its own errors for keywords and hosts.
             raise InputError(f"cannot start {name}: {_explain(error)}") from None
         if isinstance(self.scale, dict):
             cluster.adapt(**self.scale)
+        if isinstance(cluster, SpecCluster) and cluster.new_spec:
+            loop: Any = cluster.loop
+            keeper = run_coroutine_threadsafe(replace_lost(cluster, log), loop.asyncio_loop)
+            stack.callback(keeper.cancel)
         return cluster
-
-
-async def _launch(cluster: SpecCluster, size: int | None) -> None:
-    """Start or submit the workers. Left to itself, Dask would only log a job that is refused."""
-    if size and cluster.new_spec is None:
-        raise InputError("its hosts are fixed; drop --workers and scale")
-    if size:
-        cluster.scale(size)
-    if not cluster.worker_spec:
-        raise InputError("it has no workers; add --workers N, or scale to its file")
-    try:
-        await cluster
-        for worker in list(cluster.workers.values()):
-            await worker
-    except Exception:
-        for worker in cluster.workers.values():  # Else closing the cluster fails an assertion.
-            if isinstance(worker, ProcessInterface):
-                worker.status = Status.failed
-        raise
 
 
 def _check_keys(values: Any) -> None:

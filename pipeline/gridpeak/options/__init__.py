@@ -163,6 +163,8 @@ class Options:
     cluster_config: str | None = option("job", TEXT, "File that describes a Dask cluster.")
     workers: int | None = option(
         "job", IntRange(1, 100_000), "Workers to start. Default: one for each core.")
+    worker_timeout: float = option(
+        "job", POSITIVE, "Seconds that a cluster may have no worker before the job gives up.", 7200)
     storage_options: Mapping[str, Any] | None = option(
         "job", Table(), "fsspec's options for URLs. They are never recorded.")
     config: str | None = option("job", TEXT, "TOML file of options; those given here win.")

@@ -31,6 +31,7 @@ class _Job(TypedDict, total=False):
     scheduler: str | None
     cluster_config: Path | None
     workers: int | None
+    worker_timeout: float
     storage_options: Mapping[str, Any] | str | None
     config: Path | None
     require: Names
