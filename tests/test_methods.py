@@ -69,7 +69,8 @@ def test_a_method_declares_the_options_that_its_module_takes(name):
     __import__(METHODS[name].module)
     module = sys.modules[METHODS[name].module]
     taken = signature(getattr(module, "Prepared", None) or module.fit).parameters.keys()
-    supplied = {"k", "seed", "transform"}  # The last is the fitted transform, and not the option.
+    # The last two are the fitted transform and the earlier labels, and not the options.
+    supplied = {"k", "seed", "transform", "previous"}
     assert (taken & DECLARED.keys()) - supplied == set(METHODS[name].options) - {"k", "passes"}
 
 

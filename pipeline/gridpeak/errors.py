@@ -18,6 +18,14 @@ class RequirementError(Exception):
         Each failed `condition`, with the `value` that was found.
     summary : dict
         The summary that would have been written.
+
+    Examples
+    --------
+    >>> try:
+    ...     gridpeak.fit("data/sample", features="x,y", require="n_rows>=1e9", quiet=True)
+    ... except gridpeak.RequirementError as error:
+    ...     error.failed[0]["condition"]
+    'n_rows>=1e9'
     """
 
     def __init__(self, failed: list[dict[str, Any]], summary: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ import deltalake
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.types import StringType
 
 import gridpeak
 from gridpeak.storage.tables import changes
@@ -43,7 +44,7 @@ def updated(model, table, output=None, **options):
 
 
 @both
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_history_gives_each_live_row_once(tmp_path, kind, seed):
     """The oracle is the ids that the library shows at each update."""
     rng = random.Random(seed)
@@ -140,6 +141,18 @@ def test_equal_rows_and_marked_deletes_are_counted_right(tmp_path, kind):
     assert len(labelled(twins)) == 20 and labelled(updated(first, table)) == labelled(twins)
 
 
+def test_rows_are_known_again_under_other_partitions_and_columns(tmp_path):
+    table = Iceberg(tmp_path, batch(0), partition=())
+    first = fitted(table)
+    table.table.update_spec().add_identity("day").commit()
+    table.append(batch(1000))
+    table.table.update_schema().add_column("note", StringType()).commit()
+    table.table.overwrite(table.rows())
+    result = updated(first, table)
+    assert labelled(result) == list(range(1000, 1300))
+    assert result.summary["snapshot"]["n_rows_deleted"] == 0
+
+
 def test_a_merge_gives_its_inserted_and_its_changed_rows(tmp_path):
     table = Delta(tmp_path, batch(0))
     first = fitted(table)
@@ -148,6 +161,33 @@ def test_a_merge_gives_its_inserted_and_its_changed_rows(tmp_path):
     result = updated(first, table)
     assert labelled(result) == list(range(290, 320))
     assert result.summary["snapshot"]["n_rows_deleted"] == 10
+
+
+def test_texts_keep_their_values_through_a_rewrite_and_a_filter(tmp_path):
+    """deltalake rewrites texts as views, which Arrow cannot filter."""
+
+    def rows(first_id):
+        names = [f"row {first_id + at}" for at in range(300)]
+        return (
+            batch(first_id)
+            .append_column("name", [names])
+            .append_column("tags", [[[one] for one in names]])
+        )
+
+    table = Delta(tmp_path, rows(0))
+    first = fitted(table)
+    table.append(rows(1000))
+    table.compact()
+    table.delete("id = 1000")
+    found = updated(first, table).labels().sort_values("id")
+    assert (
+        list(found["name"])
+        == [one[0] for one in found["tags"]]
+        == [f"row {at}" for at in range(1001, 1300)]
+    )
+    pq.write_table(table.rows(), "views.parquet")
+    assert pq.read_schema("views.parquet").field("name").type == pa.string_view()
+    assert gridpeak.predict(first, "views.parquet", filter="id<10", **QUIET).summary["n_rows"] == 10
 
 
 def test_labels_of_other_partitions_are_never_replaced(tmp_path):

@@ -1,7 +1,6 @@
 """The ready files of cluster_configs/, with only their hosts, ports and sizes replaced."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -190,7 +189,6 @@ def test_the_slurm_job_script_starts_a_worker(tmp_path, monkeypatch):
     (worker,) = works_over_tls(saved(tmp_path, spec), workers=1)
     assert ended([worker])
     assert (tmp_path / "cancelled").exists()
-    gc.collect()  # dask-jobqueue removes its files with the cluster object.
     assert not list(tmp_path.glob(".dask-jobqueue*")), "the workers' key was left behind"
     for line in ("#SBATCH --cpus-per-task=8", "#SBATCH -t 02:00:00", "--tls-key", "--nthreads 8"):
         assert line in (tmp_path / "job").read_text()

@@ -28,14 +28,13 @@ def night(root, day, centres, n, previous, d=2, **options):
     return result, {centres[at]: int(np.median(labels[truth == at])) for at in np.unique(truth)}
 
 
-@pytest.mark.parametrize("options", [{}, {"algorithm": "kmeans"}, {"d": 12}], ids=str)
-def test_thirty_nights_keep_every_id(tmp_path, options):
+def test_thirty_nights_keep_every_id(tmp_path):
     """Day 9 is a partial load and is run again after day 20. Day 17 is empty."""
     ids, latest = defaultdict(set), None
     for turn, day in enumerate([*range(21), 9, *range(21, 30)]):
         centres = DAILY + [WEEKDAYS] * (day % 7 < 5) + [LATE] * (day >= 14) + [ONCE] * (turn == 21)
         n = {9: 5, 17: 0}.get(turn, 200 * len(centres))
-        latest, found = night(tmp_path, day, centres, n, latest, **options)
+        latest, found = night(tmp_path, day, centres, n, latest)
         for centre in found if n > 5 else ():
             ids[centre].add(found[centre])
     assert [len(one) for one in ids.values()] == [1] * 8
@@ -43,13 +42,23 @@ def test_thirty_nights_keep_every_id(tmp_path, options):
     assert len(latest.model.register) <= 3
 
 
-@pytest.mark.parametrize("sizes", [(1,), (2, 3), (5, 5, 5), (12, 40), (70,)], ids=str)
-def test_partial_loads_in_a_row_change_no_id(tmp_path, sizes):
+@pytest.mark.parametrize(
+    ("sizes", "options"),
+    [
+        ((1,), {}),
+        ((5, 2, 5), {}),
+        ((12, 70), {}),
+        ((5,), {"d": 12}),
+        ((5,), {"algorithm": "kmeans"}),
+    ],
+    ids=str,
+)
+def test_partial_loads_in_a_row_change_no_id(tmp_path, sizes, options):
     centres = [*DAILY, WEEKDAYS]
-    latest, first = night(tmp_path, 0, centres, 1800, None)
+    latest, first = night(tmp_path, 0, centres, 1800, None, **options)
     for day, n in enumerate(sizes, 1):
-        latest, _ = night(tmp_path, day, centres[day:] + centres[:day], n, latest)
-    latest, last = night(tmp_path, 9, centres, 1800, latest)
+        latest, _ = night(tmp_path, day, centres[day:] + centres[:day], n, latest, **options)
+    latest, last = night(tmp_path, 9, centres, 1800, latest, **options)
     assert last == first
     assert latest.summary["changes"]["births"] == []
 

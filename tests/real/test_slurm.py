@@ -1,4 +1,4 @@
-"""slurm.yaml on a real SLURM of one node, with only its sizes replaced."""
+"""slurm.yaml on a real SLURM of one node, with only its hosts and sizes replaced."""
 
 import os
 import socket
@@ -83,6 +83,8 @@ def job(tmp_path, monkeypatch):
     def cluster_file(name, scale, **kwargs):
         spec = yaml.safe_load((CONFIGS / "slurm.yaml").read_text()) | {"scale": scale}
         spec["kwargs"] |= {"job_name": name, "cores": 1, "memory": "2GB", **kwargs}
+        spec["kwargs"]["scheduler_options"]["host"] = "127.0.0.1"
+        spec["kwargs"]["worker_extra_args"] += ["--host=127.0.0.1"]
         (tmp_path / "slurm.yaml").write_text(yaml.safe_dump(spec))
         return "slurm.yaml"
 

@@ -5,13 +5,15 @@ import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import fsspec.config
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyiceberg.manifest import DataFileContent
+from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.transforms import DayTransform
 from pyiceberg.types import LongType
 
+from gridpeak.errors import NoRowsError
 from gridpeak.storage.tables.finding import open_if_table
 from gridpeak.storage.tables.row_hashes import row_hashes
 from gridpeak_algorithms.errors import InputError
@@ -51,6 +53,14 @@ def test_appends_deletes_and_compaction_give_the_librarys_rows(tmp_path, request
         assert ours(table, snapshot=snapshot) == rows
     with pytest.raises(InputError, match="99"):
         opened(table, snapshot="99")
+
+
+def test_a_delta_table_on_s3_takes_its_access_from_the_environment(tmp_path, s3, monkeypatch):
+    table = Delta(tmp_path, batch(0), s3)
+    for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY":
+        monkeypatch.setenv(name, table.options[name])
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": s3["endpoint_url"]})
+    assert open_if_table([table.path]).n_rows == 300
 
 
 @both
@@ -142,11 +152,33 @@ def test_features_that_cannot_be_honoured_are_refused_by_name(tmp_path_factory):
     iceberg.mark_deleted([1], DataFileContent.EQUALITY_DELETES)
     with pytest.raises(InputError, match="uses equality deletes"):
         opened(iceberg)
+    iceberg = Iceberg(tmp_path_factory.mktemp("orc"), batch(0))
+    with iceberg.table.transaction() as change, change.update_snapshot().fast_append() as commit:
+        file = next(iter(iceberg.table.scan().plan_files())).file
+        file[1], file[2] = f"{file.file_path}.orc", FileFormat.ORC
+        commit.append_data_file(file)
+    with pytest.raises(InputError, match="uses ORC files"):
+        opened(iceberg)
+    iceberg.table.update_schema().add_column("n", LongType(), default_value=7).commit()
+    with pytest.raises(InputError, match="a default value for the column 'n'"):
+        opened(iceberg)
     delta = Delta(tmp_path_factory.mktemp("delta"), batch(0))
     features = dict.fromkeys(["readerFeatures", "writerFeatures"], ("teleportation",))
     delta.commit({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}})
     with pytest.raises(InputError, match="teleportation"):
         opened(delta)
+
+
+@both
+@pytest.mark.filterwarnings("ignore:Delete operation did not match")
+def test_a_table_with_no_rows_is_an_empty_day(tmp_path, kind):
+    table = kind(tmp_path, batch(0).slice(0, 0))
+    with pytest.raises(NoRowsError):
+        opened(table)
+    table.append(batch(0))
+    table.delete("id >= 0")
+    with pytest.raises(NoRowsError):
+        opened(table)
 
 
 def test_two_iceberg_commits_of_one_version_need_the_catalog(tmp_path):

@@ -81,7 +81,9 @@ class ClusterSpec:
             if size:  # Else it would start a worker for each core before it is scaled.
                 kwargs = kwargs | {"n_workers": size}
         try:
-            cluster = stack.enter_context(self.make(**kwargs))
+            cluster = self.make(**kwargs)
+            stack.callback(_remove_keys, cluster)
+            stack.enter_context(cluster)
             if isinstance(cluster, SpecCluster):
                 cluster.sync(launch, cluster, size)
             elif size:
@@ -95,6 +97,13 @@ class ClusterSpec:
             keeper = run_coroutine_threadsafe(replace_lost(cluster, log), loop.asyncio_loop)
             stack.callback(keeper.cancel)
         return cluster
+
+
+def _remove_keys(cluster: Any) -> None:
+    """dask-jobqueue leaves its workers' TLS files to the garbage collector, which may never run."""
+    for name in "_job_ca_file", "_job_cert", "_job_key":
+        if file := getattr(cluster, name, None):
+            file.close()
 
 
 def _check_keys(values: Any) -> None:

@@ -153,6 +153,31 @@ def matching(table: pa.RecordBatch, conditions: Sequence[Condition]) -> pa.Boole
     return reduce(pc.and_, [one.test(table[one.column]) for one in conditions])
 
 
+def filtered(table: pa.RecordBatch, wanted: pa.BooleanArray) -> pa.RecordBatch:
+    """`table.filter(wanted)`, which Arrow cannot do for the views that deltalake writes."""
+    plain = pa.schema([_without_views(field) for field in table.schema])
+    if plain == table.schema:
+        return table.filter(wanted)
+    return table.cast(plain).filter(wanted).cast(table.schema)
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(_without_views, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(_without_views(kind.key_field), _without_views(kind.item_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_without_views(kind.value_field))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_without_views(kind.value_field))
+    elif pa.types.is_string_view(kind):
+        kind = pa.large_string()
+    elif pa.types.is_binary_view(kind):
+        kind = pa.large_binary()
+    return field.with_type(kind)
+
+
 def as_text(conditions: Sequence[Condition]) -> str:
     """The conditions as one text, which is the same in any order."""
     return " ".join(sorted("".join(one) for one in conditions))

@@ -15,6 +15,7 @@ from gridpeak.rows.arrow import to_arrow
 from gridpeak.rows.source import block_rows
 from gridpeak_algorithms.errors import InputError
 
+from .filters import filtered
 from .listing import DataFile
 from .location import Location
 from .metadata import FileMetadata, RangeIndex
@@ -143,7 +144,7 @@ def _masked(tables: Iterator[pa.RecordBatch], mask: bytes | None) -> Iterator[pa
     wanted = np.unpackbits(np.frombuffer(zlib.decompress(mask), np.uint8)).view(bool)
     for table in tables:
         here, wanted = np.split(wanted, [len(table)])
-        yield table.filter(pa.array(here)) if table.num_columns else table[: int(here.sum())]
+        yield filtered(table, pa.array(here)) if table.num_columns else table[: int(here.sum())]
 
 
 def _is_constant(facts: pq.Statistics, n_rows: int, value: Any) -> bool:

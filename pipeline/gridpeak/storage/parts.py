@@ -10,7 +10,7 @@ from gridpeak.rows.source import Block, Coded, block_rows
 from gridpeak_algorithms.errors import InputError
 
 from . import hive
-from .filters import Condition, matching
+from .filters import Condition, filtered, matching
 from .listing import DataFile
 from .location import stamp
 from .metadata import FileMetadata
@@ -46,7 +46,7 @@ class FilePart:
             tables = (table for piece in pieces for table in self._read(piece, schema))
             if self.conditions:
                 tables = (
-                    one.select(columns).filter(matching(one, self.conditions)) for one in tables
+                    filtered(one.select(columns), matching(one, self.conditions)) for one in tables
                 )
             for table in _coalesce(tables):
                 yield Block(table, folder)

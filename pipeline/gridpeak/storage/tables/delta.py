@@ -1,6 +1,7 @@
 """A version of a Delta table, through the library deltalake."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -71,7 +72,7 @@ class DeltaSnapshot(Snapshot):
 
     def _load(self, version: int | None) -> DeltaTable:
         is_s3 = str(self.root).startswith("s3://")
-        options = _for_s3(self._options) if is_s3 else {a: str(b) for a, b in self._options.items()}
+        options = _for_s3(self.root.fs) if is_s3 else {a: str(b) for a, b in self._options.items()}
         return DeltaTable(str(self.root), version, None if self.root.is_local else options)
 
     def _files(self, table: DeltaTable) -> Files:
@@ -117,10 +118,11 @@ def _names(kind: Any, path: tuple[str, ...], mode: str) -> Iterator[tuple[Any, s
         yield from _names(kind.get(f"{part}Type", ""), (*path, part), mode)
 
 
-def _for_s3(options: Mapping[str, Any]) -> dict[str, str]:
-    """deltalake's settings for those of s3fs, with the credentials that s3fs would find."""
+def _for_s3(fs: Any) -> dict[str, str]:
+    """deltalake's settings for the endpoint and the credentials that s3fs uses."""
     from botocore.session import Session
 
+    options = fs.storage_options
     client = options.get("client_kwargs", {})
     session = Session(profile=options.get("profile"))
     key = options.get("key") or client.get("aws_access_key_id")
@@ -128,14 +130,15 @@ def _for_s3(options: Mapping[str, Any]) -> dict[str, str]:
     token = options.get("token") or client.get("aws_session_token")
     if not (key or options.get("anon")) and (found := session.get_credentials()):
         key, secret, token = found.get_frozen_credentials()[:3]
-    endpoint = options.get("endpoint_url") or client.get("endpoint_url")
+    endpoint = fs.s3.meta.endpoint_url
+    is_usual = re.fullmatch(r"https://s3(\.[\w-]+)?\.amazonaws\.com", endpoint)
     settings = {
         "AWS_ACCESS_KEY_ID": key,
         "AWS_SECRET_ACCESS_KEY": secret,
         "AWS_SESSION_TOKEN": token,
         "AWS_SKIP_SIGNATURE": None if key else "true",
         "AWS_REGION": client.get("region_name") or session.get_config_variable("region"),
-        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ENDPOINT_URL": None if is_usual else endpoint,
         "AWS_ALLOW_HTTP": "true",  # only where the endpoint says http://
     }
     return {"AWS_REGION": "us-east-1"} | {name: value for name, value in settings.items() if value}
