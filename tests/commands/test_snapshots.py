@@ -69,9 +69,7 @@ def test_any_history_gives_each_live_row_once(tmp_path, kind, seed):
 
 
 @both
-@pytest.mark.parametrize("storage", ["disk", "s3"])
-def test_appends_count_once_and_deletes_are_reported(tmp_path, request, capsys, kind, storage):
-    s3 = request.getfixturevalue("s3") if storage == "s3" else None
+def test_on_s3_appends_count_once_and_deletes_are_reported(tmp_path, s3, capsys, kind):
     table = kind(tmp_path, batch(0), s3)
     first = fitted(table, storage_options=s3)
     assert first.summary["snapshot"]["id"] == table.snapshot

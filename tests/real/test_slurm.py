@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 import yaml
 
 from arrays import blobs
-from clusters import CONFIGS, until
+from clusters import CONFIGS, session, until
 from gridpeak.steps import fit
 from tables import labels_in, run, write
 
@@ -122,6 +123,18 @@ def test_a_job_outlasts_its_workers_walltime(job, tmp_path, monkeypatch, scale):
     labels = run(tmp_path / "in", tmp_path / "out", **options)[1]
     assert np.array_equal(labels, labels_in(tmp_path / "here"))
     assert is_left_clean(name) and len(states(name)) == 2
+
+
+def test_a_pass_outlasts_workers_that_retire_at_their_lifetime(job, tmp_path):
+    """Two workers have over 60 s of work each, and live for 40 s at most."""
+    spec = yaml.safe_load((tmp_path / job("retiring", 2)).read_text())
+    spec["kwargs"]["worker_extra_args"] += ["--lifetime=30s", "--lifetime-stagger=10s"]
+    spec["config"]["distributed.deploy.lost-worker-timeout"] = "1s"
+    (tmp_path / "slurm.yaml").write_text(yaml.safe_dump(spec))
+    with session(cluster_config="slurm.yaml", worker_timeout=120) as runner:
+        found = runner.fold("wait", lambda _, part: time.sleep(1) or part, range(130), sum)
+    assert found == sum(range(130))
+    assert is_left_clean("retiring") and len(states("retiring")) >= 4
 
 
 def test_a_queue_that_never_starts_a_worker_ends_the_job(job, tmp_path):
