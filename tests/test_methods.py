@@ -69,8 +69,7 @@ def test_a_method_declares_the_options_that_its_module_takes(name):
     __import__(METHODS[name].module)
     module = sys.modules[METHODS[name].module]
     taken = signature(getattr(module, "Prepared", None) or module.fit).parameters.keys()
-    # The last two are the fitted transform and the earlier labels, and not the options.
-    supplied = {"k", "seed", "transform", "previous"}
+    supplied = {"k", "seed", "transform"}  # The last is the fitted transform, and not the option.
     assert (taken & DECLARED.keys()) - supplied == set(METHODS[name].options) - {"k", "passes"}
 
 
