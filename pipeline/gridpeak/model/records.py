@@ -16,7 +16,7 @@ from gridpeak.methods import METHODS
 from gridpeak.rows.constrained import Pins
 from gridpeak.rows.counts import RowCounts
 from gridpeak.rows.reader import Reader
-from gridpeak.storage.counted import Receipt
+from gridpeak.storage.counted import CountedRows, Receipt, TableReceipt
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Clustering, Constraints, Levels
 from gridpeak_algorithms.features.impute import Imputer
@@ -29,6 +29,7 @@ from gridpeak_algorithms.grid.survey import Survey
 
 from .levels import LevelIds
 from .model import Facts, Model
+from .register import Footprint
 from .state import State
 
 VERSION = 2
@@ -41,6 +42,7 @@ _LEVELS = ("labels", "persistence", "own")
 _SAMPLE = ("hashes", "points", "weight", "count", "ids", "complete")
 _COLUMNS = ("features", "widths", "dtype", "weight", "id", "kinds", "impute", "left_out")
 _IMPUTER = ("shares", "means", "deviations", "bounds")
+_FOOTPRINT = ("id", "n_rows", "landmarks", "shares", "reach", "age")
 _CONSTRAINTS = ("names", "points", "cell", "must", "cannot")
 # Where a record may be of several kinds: each tag's class and keys. No other class is ever made.
 _TAGGED = {
@@ -97,8 +99,15 @@ def state_record(model: Model) -> Record:
         "files": {
             name: _keys(one, "stamp", "conditions", "fingerprint")
             for name, one in state.files.items()
+            if isinstance(one, Receipt)
+        },
+        "tables": {
+            name: _table_record(one)
+            for name, one in state.files.items()
+            if isinstance(one, TableReceipt)
         },
         "cluster_bounds": _keys(model.clusters, "low", "high"),
+        "register": {str(at): _keys(one, *_FOOTPRINT) for at, one in enumerate(model.register)},
     }
 
 
@@ -121,7 +130,8 @@ def model_from(record: Record, private: Record | None) -> Model:
         model = Model.of(
             algorithm, parameters, _state_from(private, reader), clustering, ids, clusters
         )
-        return replace(model, **history)
+        register = tuple(Footprint(**one) for one in private.get("register", {}).values())
+        return replace(model, **history, register=register)
     index = record["cell_index"]
     return Model(
         algorithm=algorithm,
@@ -150,9 +160,22 @@ def _state_from(record: Record, reader: Reader) -> State:
         drawn=record["drawn"],
         from_sample=record["from_sample"],
         constraints=record["constraints"] and Constraints(**record["constraints"]),
-        files={name: Receipt(**one) for name, one in record["files"].items()},
+        files={name: Receipt(**one) for name, one in record["files"].items()}
+        | {name: _table_from(one) for name, one in record.get("tables", {}).items()},
         notes=tuple(record.get("notes", ())),
     )
+
+
+def _table_record(table: TableReceipt) -> Record:
+    files = {
+        path: _keys(one, "rows", "conditions", "partition") for path, one in table.files.items()
+    }
+    return {**_keys(table, "home", "order", "n_deleted"), "files": files}
+
+
+def _table_from(record: Record) -> TableReceipt:
+    files = {path: CountedRows(**one) for path, one in record["files"].items()}
+    return TableReceipt(record["home"], record["order"], record["n_deleted"], files)
 
 
 def _transform_record(transform: Transform) -> Record:

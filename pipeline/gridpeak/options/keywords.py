@@ -31,8 +31,10 @@ class _Job(TypedDict, total=False):
     scheduler: str | None
     cluster_config: Path | None
     workers: int | None
+    worker_timeout: float
     storage_options: Mapping[str, Any] | str | None
     config: Path | None
+    require: Names
     overwrite: bool
     report: bool
     no_report: bool
@@ -46,6 +48,7 @@ class _Read(TypedDict, total=False):
     weight: str | None
     truth: str | None
     filter: Names | None
+    snapshot: str | int | None
     max_invalid: float
     encoding: str
     decimal: DecimalMark | None
@@ -103,6 +106,7 @@ class _OneCut(_Algorithm, total=False):
 class FitOptions(_Job, _Read, _Cells, _OneCut, total=False):
     algorithm: str
     previous: Path | None
+    allow_empty: bool
 
 
 class RunOptions(FitOptions, _Write, total=False):
@@ -110,7 +114,7 @@ class RunOptions(FitOptions, _Write, total=False):
 
 
 class PredictOptions(_Job, _Read, _Write, total=False):
-    pass
+    allow_empty: bool
 
 
 class UpdateOptions(PredictOptions, total=False):

@@ -10,7 +10,7 @@ from gridpeak.rows.source import Block, Coded, block_rows
 from gridpeak_algorithms.errors import InputError
 
 from . import hive
-from .filters import Condition, matching
+from .filters import Condition, filtered, matching
 from .listing import DataFile
 from .location import stamp
 from .metadata import FileMetadata
@@ -46,7 +46,7 @@ class FilePart:
             tables = (table for piece in pieces for table in self._read(piece, schema))
             if self.conditions:
                 tables = (
-                    one.select(columns).filter(matching(one, self.conditions)) for one in tables
+                    filtered(one.select(columns), matching(one, self.conditions)) for one in tables
                 )
             for table in _coalesce(tables):
                 yield Block(table, folder)
@@ -88,13 +88,23 @@ class FilePart:
             return values.cast(field.type)
 
 
+def changed(file: DataFile) -> InputError:
+    return InputError(
+        f"{file.location} changed during the run; run again once the input is complete"
+    )
+
+
 def _check_unchanged(file: DataFile) -> None:
-    with file.location.errors("read"):
-        now = stamp(file.location.info())
-    if now != file.stamp:
-        raise InputError(
-            f"{file.location} changed during the run; run again once the input is complete"
-        )
+    """Two mounts of a disk may differ in the time of writing, so there the content decides."""
+    location = file.location
+    with location.errors("read"):
+        if stamp(info := location.info()) == file.stamp:
+            return
+        if (
+            not (info and location.is_local)
+            or location.fingerprint(info["size"]) != file.fingerprint
+        ):
+            raise changed(file)
 
 
 def _coalesce(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -15,6 +15,11 @@ def announce(summary: Summary, output: str, log: Log) -> None:
     """Rich tables on a terminal, aligned lines in a plain log, and facts in a JSON log."""
     if log.quiet:
         return
+    facts = {name: summary[name] for name in _FACTS}
+    if not summary["n_rows"]:
+        said = f"no rows; the model is passed on to {output}"
+        log.say("done", said, output=output, scores={}, **facts)
+        return
     if log.form == "text":
         _show(tables.trials(summary, _SCORES), log)
         _show(tables.stabilities(summary), log)
@@ -33,9 +38,19 @@ def announce(summary: Summary, output: str, log: Log) -> None:
         log.say("verdict", said)
     scores = summary["scores"]
     told = [f"ARI {scores['ari']:.3f}"] if scores.get("ari") is not None else []
-    facts = {name: summary[name] for name in _FACTS}
     message = ", ".join([verdict.headline(summary), *told])
     log.say("done", f"{message}; written to {output}", output=output, scores=scores, **facts)
+
+
+def announce_snapshot(snapshot: Summary, log: Log) -> None:
+    """Which state of a Delta or Iceberg table is read, and what has left it since the fit."""
+    log.say("snapshot", "{id} of the {format} table {table}".format_map(snapshot), **snapshot)
+    if n := snapshot.get("n_rows_deleted"):
+        said = (
+            f"the model still counts {count(n, 'row')} that the table has lost since the fit; to "
+            "forget them, fit again with `gridpeak run TABLE OUTPUT --previous MODEL`"
+        )
+        log.say("warning", said, kind="deleted_rows", n_rows_deleted=n)
 
 
 def _show(table: tables.Table, log: Log) -> None:
