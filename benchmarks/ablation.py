@@ -97,5 +97,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and suite/")
     # Resampling takes most of the time, and changes no label.
-    with mock.patch.object(gsdpc, "stability", return_value=None):
+    with mock.patch.object(gsdpc, "stability", lambda *_: None):
         main(parser.parse_args().data)
