@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gridpeak_algorithms.kernels.disjoint_set import join_pairs
 from gridpeak_algorithms.spatial.kdtree import LEAF_ROWS, Tree
 
 from . import walks
@@ -47,7 +48,7 @@ def link(tree: Tree, eps: float, parent: np.ndarray, *, across: bool = False) ->
         theirs = apart + others
         if theirs[0] >= rows[0] and not walks.in_one_group(parent, np.r_[rows, theirs]):
             i, j = blocks.near_pairs(rows, others, limit)
-            walks.join_pairs(parent, rows[i], theirs[j])
+            join_pairs(parent, rows[i], theirs[j])
             work += int((rows < middle).sum() * (theirs >= middle).sum() / blocks.speed)
     walks.flatten(parent)
     return work

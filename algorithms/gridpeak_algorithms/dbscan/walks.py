@@ -6,6 +6,7 @@ those of its rows even after rounding, and the shape of a tree cannot change a r
 
 import numpy as np
 
+from gridpeak_algorithms.kernels.disjoint_set import root_of, unite
 from gridpeak_algorithms.kernels.jit import strict_kernel
 from gridpeak_algorithms.spatial.kdtree import LEAF_ROWS
 
@@ -139,29 +140,9 @@ def weigh(
 
 
 @strict_kernel
-def _find(parent: np.ndarray, row: int) -> int:
-    while parent[np.uint64(row)] != row:
-        above = parent[np.uint64(parent[np.uint64(row)])]
-        parent[np.uint64(row)] = row = above
-    return row
-
-
-@strict_kernel
-def _join(parent: np.ndarray, a: int, b: int) -> None:
-    a, b = _find(parent, a), _find(parent, b)
-    parent[np.uint64(max(a, b))] = min(a, b)
-
-
-@strict_kernel
-def join_pairs(parent: np.ndarray, rows: np.ndarray, others: np.ndarray) -> None:
-    for pair in range(len(rows)):
-        _join(parent, rows[pair], others[pair])
-
-
-@strict_kernel
 def in_one_group(parent: np.ndarray, rows: np.ndarray) -> bool:
-    root, at = _find(parent, rows[0]), 1
-    while at < len(rows) and _find(parent, rows[at]) == root:
+    root, at = root_of(parent, rows[0]), 1
+    while at < len(rows) and root_of(parent, rows[at]) == root:
         at += 1
     return at == len(rows)
 
@@ -172,7 +153,7 @@ def _is_whole(nodes: np.ndarray, node: int, parent: np.ndarray, whole: np.ndarra
     start, stop, child = nodes[node, 0], nodes[node, 1], nodes[node, 2]
     if not whole[node] and (child == 0 or (whole[child] and whole[child + 1])):
         row = max(start + 1, stop - 1 if child else 0)
-        while row < stop and _find(parent, row) == _find(parent, start):
+        while row < stop and root_of(parent, row) == root_of(parent, start):
             row += 1
         whole[node] = row >= stop
     return whole[node]
@@ -194,15 +175,15 @@ def _link_leaves(
     width, work = _load(columns, start, stop, lanes), nodes[b, 1] - nodes[b, 0]
     apart = start + 1  # The rows of `a` before this one are in one group.
     for row in range(nodes[b, 0], nodes[b, 1]):
-        root = _find(parent, start)
-        while apart < stop and _find(parent, apart) == root:
+        root = root_of(parent, start)
+        while apart < stop and root_of(parent, apart) == root:
             apart += 1
-        if (apart < stop or _find(parent, row) != root) and _gap(columns, row, boxes, a) <= limit:
+        if (apart < stop or root_of(parent, row) != root) and _gap(columns, row, boxes, a) <= limit:
             _measure(columns, row, lanes, width)
             work += width
             for i in range(stop - start):
                 if lanes[d, i] <= limit:
-                    _join(parent, row, start + i)
+                    unite(parent, row, start + i)
     return work
 
 
@@ -242,13 +223,13 @@ def link(
                 a, b = b, a  # `a` is the one to split
             start, other = nodes[a, 0], nodes[b, 0]
             both = _is_whole(nodes, a, parent, whole) & _is_whole(nodes, b, parent, whole)
-            if both and _find(parent, start) == _find(parent, other):
+            if both and root_of(parent, start) == root_of(parent, other):
                 continue
             if greatest <= limit:
                 for side in (a, b):
                     first = nodes[side, 0]
                     for row in range(first, first + 1 if whole[side] else nodes[side, 1]):
-                        _join(parent, other, row)
+                        unite(parent, other, row)
                     whole[side] = True
             elif nodes[a, 2]:
                 half = nodes[a, 2]

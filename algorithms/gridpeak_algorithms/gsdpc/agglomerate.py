@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridpeak_algorithms.kernels.disjoint_set import root_of
 from gridpeak_algorithms.kernels.jit import kernel
 
 from .knn_graph import SPECK, KnnGraph
@@ -23,7 +24,6 @@ from .regions import (
     WEIGHT,
     Borders,
     Regions,
-    root_of,
 )
 
 FORBIDDEN = 1e4  # a cost, or a vote, that outweighs all measurements

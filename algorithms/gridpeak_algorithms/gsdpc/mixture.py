@@ -39,7 +39,7 @@ def better_mixture(plain: Partitioner, labels: np.ndarray, k: int) -> np.ndarray
     if k < 2 or k == len(plain.large) or len(plain.keep) or len(graph) * k > _MOST_WORK:
         return None
     rival = mixture_labels(graph, k)
-    if np.bincount(rival, graph.sites.count, k).min() < max(plain.least, 1):
+    if np.bincount(rival, graph.sites.count, k).min() < max(plain.sizeable(k), 1):
         return None
     return rival if _misfit(graph, rival) < _misfit(graph, labels) else None
 

@@ -57,9 +57,12 @@ class Partitioner:
 
     def into(self, k: int, start: np.ndarray, votes: Votes | None = None) -> np.ndarray:
         """The regions `start`, merged to at most k. Specks merge first, however far out."""
-        speck = self.graph.parameters.speck * self.graph.sites.count.sum() / k
-        tree = Tree.of(self.graph, start, max(self.least, speck), self.keep, votes)
+        tree = Tree.of(self.graph, start, self.sizeable(k), self.keep, votes)
         return tree.cut(tree.last(k))
+
+    def sizeable(self, k: int) -> float:
+        """The rows below which one of k clusters is a speck."""
+        return max(self.least, self.graph.parameters.speck * self.graph.sites.count.sum() / k)
 
     def outcasts(self) -> np.ndarray:
         """(m,) mask of the natural clusters that are too small and that touch no other."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridpeak_algorithms.clustering import roots
+from gridpeak_algorithms.kernels.disjoint_set import join_pairs
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.spatial.knn import neighbours
 
@@ -85,7 +86,7 @@ def borders(graph: KnnGraph, labels: np.ndarray, regions: Regions) -> Borders:
     n = _borders(start, target, graph.flow, graph.density, labels, by_label, ends, sums)
     found, parent = Borders(ends[:n], sums[:n]), np.arange(len(regions.mean))
     while True:
-        _connect(found.ends, parent)
+        join_pairs(parent, *found.ends.T.copy())
         part = renumbered(roots(parent))
         if not part.any():
             return found
@@ -157,19 +158,3 @@ def _borders(
             sums[slot[b], FLOW] += flow[e]
             sums[slot[b], SADDLE] = max(sums[slot[b], SADDLE], min(density[i], density[j]))
     return n
-
-
-@kernel
-def _connect(ends: np.ndarray, parent: np.ndarray) -> None:
-    for e in range(len(ends)):
-        a, b = root_of(parent, ends[e, 0]), root_of(parent, ends[e, 1])
-        parent[max(a, b)] = min(a, b)
-
-
-@kernel
-def root_of(parent: np.ndarray, a: int) -> int:
-    """The root in a union-find forest."""
-    while parent[a] != a:
-        parent[a] = parent[parent[a]]
-        a = parent[a]
-    return a

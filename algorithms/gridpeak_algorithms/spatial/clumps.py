@@ -65,7 +65,7 @@ def census(points: np.ndarray, rate: float = 1.0) -> Census | None:
                 return found
         typical = np.median(size[hit])
         n_clumps = round(share * n_rows / typical)
-        found = Census(n_clumps, share, n_rows, size[hit], link[hit], gap[hit])
+        found = Census(n_clumps, float(share), n_rows, size[hit], link[hit], gap[hit])
         if typical >= SURE_ROWS / 2 or n_rows == len(points):
             return found
         n_rows = min(4 * n_rows, len(points))

@@ -54,9 +54,13 @@ def test_round_groups_that_overlap_are_told_apart_by_their_dip(n, d, apart):
     assert ari(truth, default_labels(points)) > 0.75
 
 
-def test_with_k_sizeable_clusters_come_before_specks():
-    points, truth = blobs(3000, [(0, 0), (5.5, 0), (0, 5.5)])
-    specks = np.repeat([(40, 40), (-40, 30), (30, -50)], 5, axis=0) + points[:15] / 20
+@pytest.mark.parametrize("d", [2, 10])
+@pytest.mark.parametrize("rows", [5, 15, 25])
+def test_with_k_sizeable_clusters_come_before_specks(d, rows):
+    places = [(0, 0), (5.5, 0), (0, 5.5), (40, 40), (-40, 30), (30, -50)]
+    places = np.pad(places, ((0, 0), (0, d - 2)))
+    points, truth = blobs(3000, places[:3])
+    specks = np.repeat(places[3:], rows, axis=0) + points[: 3 * rows] / 20
     assert ari(truth, default_labels(np.vstack([points, specks]), k=3)[:3000]) > 0.95
 
 
