@@ -44,9 +44,8 @@ def list_files(inputs: Sequence[Location]) -> list[DataFile]:
             with location.errors("read"):
                 for file in _expand(location, logs):
                     files.setdefault(file.name, file)
-        except (
-            NoRowsError
-        ) as error:  # The other inputs may have rows, which must not be passed over.
+        except NoRowsError as error:
+            # The other inputs may have rows, which must not be passed over.
             raise error if len(inputs) == 1 else InputError(error.with_flags) from None
     return list(files.values())
 

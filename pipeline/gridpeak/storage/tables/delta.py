@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -58,6 +59,10 @@ class DeltaSnapshot(Snapshot):
             self.names = dict(_names(json.loads(table.schema().to_json()), (), mode))
 
     def files(self, conditions: Sequence[Condition] = ()) -> Files:
+        return self._live
+
+    @cached_property
+    def _live(self) -> Files:
         return self._files(self._table)
 
     def rewrites(self, after: int) -> Iterator[tuple[Files, Files]]:
