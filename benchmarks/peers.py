@@ -7,13 +7,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from workloads import as_matrix
+
 
 def files(source):
     return sorted(source.glob("*.parquet"))
 
 
 def features(source):
-    return [name for name in pq.read_schema(files(source)[0]).names if name.startswith("x")]
+    return [name for name in pq.read_schema(files(source)[0]).names if name not in ("id", "truth")]
+
+
+def points_of(table, dtype=None):
+    """The features, which are numbers or one embedding, as a matrix."""
+    if "embedding" in table.column_names:
+        return as_matrix(table["embedding"])
+    return np.vstack([np.asarray(part.to_tensor(), dtype) for part in table.to_batches()])
 
 
 def floor(source, target, k):
@@ -40,10 +49,7 @@ def in_memory(cluster, dtype=None):
     def peer(source, target, k):
         names = features(source)
         table = pq.read_table(files(source), columns=["id", *names])
-        points = np.vstack(
-            [np.asarray(part.to_tensor(), dtype) for part in table.select(names).to_batches()]
-        )
-        labels = np.asarray(cluster(points, k), np.int32)
+        labels = np.asarray(cluster(points_of(table.select(names), dtype), k), np.int32)
         pq.write_table(pa.table({"id": table["id"], "cluster": labels}), target / "all.parquet")
 
     return peer
@@ -63,6 +69,13 @@ def faiss_kmeans(points, k):
     return model.index.search(points, 1)[1].ravel()
 
 
+def super_kmeans(points, k):
+    from superkmeans import SuperKMeans
+
+    model = SuperKMeans(k, points.shape[1])
+    return model.assign_training_points(points, model.train(points))  # quick, and not exact
+
+
 def sklearn_kmeans(points, k):
     from sklearn.cluster import KMeans
 
@@ -75,8 +88,7 @@ def on_embedding(method):
     def peer(source, target, k):
         from quality_peers import Peers
 
-        column = pq.read_table(source, columns=["embedding"])["embedding"].combine_chunks()
-        points = column.flatten().to_numpy().reshape(len(column), -1).astype(np.float32)
+        points = points_of(pq.read_table(source, columns=["embedding"]))
         labels = np.asarray(getattr(Peers(points, seed=None), method)(), np.int32)
         pq.write_table(pa.table({"cluster": labels}), target / "all.parquet")
 
@@ -126,6 +138,7 @@ PEERS = {
     "floor": floor,
     "dbscan": in_memory(parallel_dbscan),
     "faiss": in_memory(faiss_kmeans, np.float32),
+    "superkmeans": in_memory(super_kmeans, np.float32),
     "sklearn": in_memory(sklearn_kmeans),
     "evoc": on_embedding("evoc"),
     "umap-hdbscan": on_embedding("umap_hdbscan"),

@@ -1,7 +1,8 @@
 """Race gridpeak against the floor and its peers: whole processes, Parquet to Parquet.
 
-python benchmarks/race.py                        the three workloads at their usual sizes
+python benchmarks/race.py                        the workloads at their usual sizes
 python benchmarks/race.py blobs:20e6 --peers dask-ml,spark
+python benchmarks/race.py vectors -k 10000
 """
 
 import os
@@ -22,6 +23,7 @@ import pyarrow.dataset as ds
 
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid.accumulate import summarise
+from peers import features, points_of
 from workloads import generate
 
 HERE = Path(__file__).parent
@@ -30,6 +32,7 @@ WORKLOADS = {
     "shapes": (20_000_000, 0, "dbscan"),
     "blobs": (50_000_000, 32, "faiss"),
     "embed": (10_000_000, 100, "faiss"),
+    "vectors": (1_000_000, 1000, "superkmeans"),
 }
 _SLOWING = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
@@ -62,8 +65,11 @@ def measure(command):
     return seconds, peak / 1e9
 
 
-def quality(source, output, features):
-    """ARI on the rows that are not planted noise, and inertia over that of the planted labels."""
+def quality(source, output):
+    """ARI on the rows that are not planted noise, and inertia over that of the planted labels.
+
+    Where nothing is planted, no ARI, and the inertia of a row.
+    """
     from sklearn.metrics import adjusted_rand_score
 
     rows = ds.dataset(source)
@@ -71,31 +77,34 @@ def quality(source, output, features):
     for batch in ds.dataset(output).to_batches(columns=["id", "cluster"]):
         labels[batch["id"].to_numpy()] = batch["cluster"].to_numpy()
     truth, found, planted = np.empty_like(labels), [], []
+    is_planted = "truth" in rows.schema.names
     for file in rows.get_fragments():
         table = file.to_table()
         ids = table["id"].to_numpy()
-        points, ones = np.array([table[name] for name in features]).T, np.ones(len(table))
-        truth[ids] = table["truth"].to_numpy()
-        found.append(summarise(points, ones, labels[ids]))
-        planted.append(summarise(points, ones, truth[ids]))
-    found, planted = (Cells.merge(parts) for parts in (found, planted))
-    excess = (found.weight @ found.spread) / (planted.weight @ planted.spread)
+        points, ones = points_of(table.select(features(source))), np.ones(len(table))
+        found = [Cells.merge([*found, summarise(points, ones, labels[ids])])]
+        if is_planted:
+            truth[ids] = table["truth"].to_numpy()
+            planted = [Cells.merge([*planted, summarise(points, ones, truth[ids])])]
+    inertia = found[0].weight @ found[0].spread
+    if not is_planted:
+        return np.nan, inertia / len(labels)
+    excess = inertia / (planted[0].weight @ planted[0].spread)
     return adjusted_rand_score(truth[truth >= 0], labels[truth >= 0]), excess
 
 
-def race(name, n_rows, peers, options, work, repeats, seed):
+def race(name, n_rows, k, peers, options, work, repeats, seed):
     source, output = generate(name, n_rows, work, seed), work / "output"
-    _, k, fastest = WORKLOADS[name]
-    features = [column for column in ds.dataset(source).schema.names if column.startswith("x")]
+    k, fastest = WORKLOADS[name][1] if k is None else k, WORKLOADS[name][2]
     ours = [Path(sys.executable).with_name("gridpeak"), "run", source, output, "--quiet"]
-    ours += ["--features", ",".join(features), "--keep", "id", "--no-report"]
-    ours += options or (["--algorithm", "kmeans", "-k", k] if k else [])
+    ours += ["--features", ",".join(features(source)), "--keep", "id", "--no-report"]
+    ours += (["--algorithm", "kmeans", "-k", k] if k else []) + options
     commands = {"gridpeak": ours} | {
         peer: [sys.executable, HERE / "peers.py", peer, source, output / "labels", k]
         for peer in ["floor", *([fastest] if peers is None else filter(None, peers.split(",")))]
     }
-    print(f"\n{name}, {n_rows:,} rows {' '.join(options)}\n")
-    print("| Tool | Seconds | Time / gridpeak's | Peak GB | ARI | Inertia / planted |")
+    print(f"\n{name}, {n_rows:,} rows, k {k or 'chosen'} {' '.join(options)}\n")
+    print("| Tool | Seconds | Time / gridpeak's | Peak GB | ARI | Inertia |")
     print("|---|---|---|---|---|---|")
     shutil.rmtree(output, ignore_errors=True)
     measure(ours)  # warms the compile cache and the page cache
@@ -109,7 +118,7 @@ def race(name, n_rows, peers, options, work, repeats, seed):
             base = seconds
         scores = " |"
         if tool != "floor":
-            ari, excess = quality(source, output / "labels", features)
+            ari, excess = quality(source, output / "labels")
             scores = f"{ari:.3f} | " + (f"{excess:.4f}" if k else "")
         print(f"| {tool} | {seconds:.2f} | {seconds / base:.2f} | {peak:.2f} | {scores} |")
 
@@ -117,15 +126,16 @@ def race(name, n_rows, peers, options, work, repeats, seed):
 @click.command(help=__doc__)
 @click.argument("workloads", nargs=-1)
 @click.option("--peers", help="From peers.py, as a,b. Default: the workload's fastest.")
-@click.option("--options", default="", help="gridpeak's options, in place of the usual ones.")
+@click.option("-k", type=int, help="For K-means, or 0 for gridpeak's default algorithm.")
+@click.option("--options", default="", help="More options for gridpeak.")
 @click.option("--work", type=Path, default=HERE / "work", help="Where the data is kept.")
 @click.option("--repeats", default=3, help="Runs of each tool; the median counts.")
 @click.option("--seed", default=0, help="Seed of the data.")
-def main(workloads, peers, options, work, repeats, seed):
+def main(workloads, k, peers, options, work, repeats, seed):
     for workload in workloads or WORKLOADS:
         name, _, size = workload.partition(":")
         n_rows = int(float(size or WORKLOADS[name][0]))
-        race(name, n_rows, peers, options.split(), work, repeats, seed)
+        race(name, n_rows, k, peers, options.split(), work, repeats, seed)
 
 
 if __name__ == "__main__":

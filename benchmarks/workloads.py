@@ -1,12 +1,14 @@
-"""The three generated workloads, as folders of Parquet files with `id` and the planted `truth`."""
+"""The generated workloads, as folders of Parquet files with `id` and any planted `truth`."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-ROWS_PER_FILE = {"shapes": 1_000_000, "blobs": 1_000_000, "embed": 250_000}
+ROWS_PER_FILE = {"shapes": 1_000_000, "blobs": 1_000_000, "embed": 250_000, "vectors": 100_000}
+TEXTS = Path(__file__).parents[2] / "shared/data/labelled"  # embeddings, in `text_*.parquet`
 
 
 def shapes(n, rng):
@@ -63,9 +65,31 @@ def purchases(n, rng, idle=0):
     return counts * buys[:, None], np.where(buys, truth, 3)
 
 
+def vectors(n, rng):
+    """Mixes of three real embeddings: they have those rows' covariance, and no planted answer."""
+    a, b, c = _embeddings()[rng.integers(len(_embeddings()), size=(3, n))]
+    rows = a + np.float32(0.35) * (b - c)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+@cache
+def _embeddings():
+    if not (paths := sorted(TEXTS.glob("text_*.parquet"))):
+        raise SystemExit(f"the workload `vectors` needs the text sets in {TEXTS}")
+    return np.vstack([as_matrix(pq.read_table(path)["embedding"]) for path in paths])
+
+
+def as_matrix(column):
+    """A column of lists as (n, d) float32."""
+    blocks = [chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in column.chunks]
+    return np.concatenate(blocks, dtype=np.float32)
+
+
 def draw(name, n, seed=0, part=0):
-    """`n` rows of a workload and their planted labels; -1 is noise."""
+    """`n` rows of a workload and their planted labels, if any; -1 is noise."""
     rng = np.random.default_rng([seed, part, 1])
+    if name == "vectors":
+        return vectors(n, rng), None
     if name == "shapes":
         return shapes(n, rng)
     if name == "blobs":
@@ -81,9 +105,13 @@ def generate(name, n_rows, root, seed=0):
         step = ROWS_PER_FILE[name]
         for part, start in enumerate(range(0, n_rows, step)):
             points, truth = draw(name, min(step, n_rows - start), seed, part)
-            columns = {f"x{j}": np.ascontiguousarray(x) for j, x in enumerate(points.T)}
-            ids = np.arange(start, start + len(truth))
-            table = pa.table({"id": ids, **columns, "truth": truth.astype(np.int32)})
+            if truth is None:
+                lists = pa.FixedSizeListArray.from_arrays(points.ravel(), points.shape[1])
+                columns = {"embedding": lists}
+            else:
+                columns = {f"x{j}": np.ascontiguousarray(x) for j, x in enumerate(points.T)}
+                columns["truth"] = truth.astype(np.int32)
+            table = pa.table({"id": np.arange(start, start + len(points)), **columns})
             pq.write_table(table, folder / f"part-{part:05}.parquet")
         (folder / "_SUCCESS").touch()
     return folder
