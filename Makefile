@@ -1,4 +1,5 @@
 PYTHON ?= python3
+OLDER_PYTHON ?= python3.13
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark
@@ -15,7 +16,7 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/peers
+benchmark: .venv/peers .venv/older/ready
 	$(BIN)/python benchmarks/race.py
 
 .venv/base: pyproject.toml
@@ -30,7 +31,10 @@ benchmark: .venv/peers
 # For .ci/real. Each has an environment of its own, as it would where it is deployed.
 .venv/airflow/ready: PACKAGES = 'apache-airflow>=3,<4'
 .venv/spark/ready: PACKAGES = 'pyspark>=4,<5' numpy
-.venv/airflow/ready .venv/spark/ready:
+# Two peers of the benchmarks have no build for gridpeak's Python.
+.venv/older/ready: PACKAGES = genieclust pyarrow superkmeans
+.venv/older/ready: PYTHON = $(OLDER_PYTHON)
+.venv/airflow/ready .venv/spark/ready .venv/older/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $(PACKAGES)
 	touch $@

@@ -9,6 +9,9 @@ import pyarrow.parquet as pq
 
 from workloads import as_matrix
 
+# SuperKMeans and Genie have no build for gridpeak's Python. `make .venv/older/ready` installs them.
+OLDER_PYTHON = Path(__file__).parents[1] / ".venv/older/bin/python"
+
 
 def files(source):
     return sorted(source.glob("*.parquet"))
@@ -110,9 +113,11 @@ def dask_ml(source, target, k):
         pq.write_table(table, target / path.name)
 
     shapes = [(pq.read_metadata(path).num_rows, len(names)) for path in paths]
-    chunks = map(da.from_delayed, map(dask.delayed(read), paths), shapes, [float] * len(paths))
+    chunks = map(
+        da.from_delayed, map(dask.delayed(read), paths), shapes, [float] * len(paths), strict=True
+    )
     model = KMeans(k, random_state=0).fit(da.concatenate(list(chunks)).persist())
-    dask.compute(*map(dask.delayed(write), paths, model.labels_.to_delayed()))
+    dask.compute(*map(dask.delayed(write), paths, model.labels_.to_delayed(), strict=True))
 
 
 def spark(source, target, k):

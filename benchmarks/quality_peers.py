@@ -3,9 +3,12 @@
 A peer's library is imported only when it runs. They are all in the `peers` extra.
 """
 
+import subprocess
 from functools import cached_property
 
 import numpy as np
+
+from peers import OLDER_PYTHON
 
 RAW_ION_COUNTS = ("cell_multicenter",)  # Mass cytometry is always read through arcsinh(x / 5).
 
@@ -76,9 +79,12 @@ class Peers:
         return _hdbscan(self.points, 15)
 
     def genie(self):
-        from genieclust import Genie
-
-        return Genie(n_clusters=self.k).fit_predict(self.points)
+        job = f"""
+import sys, genieclust, numpy
+print(*genieclust.Genie(n_clusters={self.k}).fit_predict(numpy.loadtxt(sys.stdin, ndmin=2)))"""
+        rows = "\n".join(" ".join(map(repr, row)) for row in self.points.tolist())
+        labels = subprocess.check_output([OLDER_PYTHON, "-c", job], input=rows, text=True)
+        return np.array(labels.split(), int)
 
     def mixture(self):
         from sklearn.mixture import GaussianMixture

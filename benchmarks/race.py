@@ -23,7 +23,7 @@ import pyarrow.dataset as ds
 
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.grid.accumulate import summarise
-from peers import features, points_of
+from peers import OLDER_PYTHON, features, points_of
 from workloads import generate
 
 HERE = Path(__file__).parent
@@ -99,8 +99,16 @@ def race(name, n_rows, k, peers, options, work, repeats, seed):
     ours = [Path(sys.executable).with_name("gridpeak"), "run", source, output, "--quiet"]
     ours += ["--features", ",".join(features(source)), "--keep", "id", "--no-report"]
     ours += (["--algorithm", "kmeans", "-k", k] if k else []) + options
+    pythons = {"superkmeans": OLDER_PYTHON}
     commands = {"gridpeak": ours} | {
-        peer: [sys.executable, HERE / "peers.py", peer, source, output / "labels", k]
+        peer: [
+            pythons.get(peer, sys.executable),
+            HERE / "peers.py",
+            peer,
+            source,
+            output / "labels",
+            k,
+        ]
         for peer in ["floor", *([fastest] if peers is None else filter(None, peers.split(",")))]
     }
     print(f"\n{name}, {n_rows:,} rows, k {k or 'chosen'} {' '.join(options)}\n")

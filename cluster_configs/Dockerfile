@@ -1,6 +1,6 @@
 # One image for the client, the scheduler and the workers, so that their versions match.
 # From the top of the repository: docker build -f cluster_configs/Dockerfile -t gridpeak .
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline

@@ -61,20 +61,20 @@ class Cells:
         """The cells at an index or a mask."""
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
-    def pool(self, groups: np.ndarray) -> "Cells":
+    def pool(self, groups: np.ndarray) -> Cells:
         """Join the cells that share a value of `groups` (m,), which becomes their key."""
         return _pooled([self], [groups])
 
-    def total(self) -> "Cells":
+    def total(self) -> Cells:
         """All cells as one."""
         return self.pool(np.zeros(len(self), np.int64))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Cells"]) -> Self:
+    def concatenate(cls, parts: Sequence[Cells]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @classmethod
-    def merge(cls, parts: Sequence["Cells"]) -> "Cells":
+    def merge(cls, parts: Sequence[Cells]) -> Cells:
         """The summary of all the rows behind `parts`. Associative, up to rounding."""
         return _pooled(parts, [part.key for part in parts])
 

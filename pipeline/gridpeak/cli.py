@@ -7,11 +7,14 @@ import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
+lazy import json
 
 import click
 
 import gridpeak
 from gridpeak_algorithms.errors import InputError
+lazy from gridpeak.commands.questions import write_suggestions
+lazy from gridpeak.storage.redact import redact
 
 from .errors import RequirementError
 from .log import Log
@@ -40,8 +43,6 @@ def cli() -> None:
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Default: standard output.")
 def suggest(model: str, n: int, output: str | None) -> None:
     """Write the pairs of rows that are most worth a constraint, as a file to fill in."""
-    from gridpeak.commands.questions import write_suggestions
-
     write_suggestions(model, n, output)
 
 
@@ -51,8 +52,6 @@ def suggest(model: str, n: int, output: str | None) -> None:
 @click.option("--density", type=float, help="List the regions above this weight per volume.")
 def query(model: str, box: tuple[str, ...], density: float | None) -> None:
     """Describe a box or the dense regions from a model's cells, as JSON. Reads no rows."""
-    import json
-
     click.echo(json.dumps(gridpeak.query(model, box=",".join(box), density=density), indent=1))
 
 
@@ -127,8 +126,6 @@ def execute() -> None:
     state: dict[str, Any] = {}
 
     def fail(status: int, message: str, **facts: Any) -> NoReturn:
-        from gridpeak.storage.redact import redact
-
         message = redact(message, state.get("storage_options"))
         Log(state.get("log_format") or "text").say("error", message, status=status, **facts)
         sys.exit(status)

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+
 
 class Log:
     def __init__(self, form: str = "text", *, quiet: bool = False) -> None:
@@ -45,9 +48,6 @@ class Log:
     @contextmanager
     def bar(self, name: str, total: int) -> Iterator[Callable[[], None]]:
         """A progress bar, and the function that moves it on by one."""
-        from rich.console import Console
-        from rich.progress import Progress
-
         with Progress(console=Console(stderr=True), transient=True) as progress:
             task = progress.add_task(name, total=total)
             yield lambda: progress.advance(task)

@@ -19,11 +19,10 @@ from functools import partial
 from importlib import import_module
 from inspect import signature
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from gridpeak_algorithms.cells import Cells
-    from gridpeak_algorithms.clustering import Clustering
+lazy from gridpeak_algorithms.cells import Cells
+lazy from gridpeak_algorithms.clustering import Clustering
 
 
 @dataclass(frozen=True)
@@ -49,19 +48,17 @@ class Method:
         }
         return needs.get(command, True)
 
-    def prepare(self, cells: "Cells", **offered: Any) -> Any:
+    def prepare(self, cells: Cells, **offered: Any) -> Any:
         """An object whose `cut(k)` gives a clustering. It takes those values that it can use."""
         module = import_module(self.module)
         if hasattr(module, "Prepared"):
             return _call(module.Prepared, offered, cells)
         return SimpleNamespace(cut=lambda k: _call(module.fit, offered | {"k": k}, cells))
 
-    def fit(self, cells: "Cells", k: int | None = None, **offered: Any) -> "Clustering":
+    def fit(self, cells: Cells, k: int | None = None, **offered: Any) -> Clustering:
         return self.prepare(cells, **offered).cut(k)
 
-    def sweep(
-        self, cells: "Cells", ks: Sequence[int | None], **offered: Any
-    ) -> Iterator["Clustering"]:
+    def sweep(self, cells: Cells, ks: Sequence[int | None], **offered: Any) -> Iterator[Clustering]:
         """A clustering for each of the rising `ks`. A last None lets the method choose."""
         cut, module = self.prepare(cells, **offered).cut, import_module(self.module)
         series: Callable[..., Iterable[Clustering]] = partial(map, cut)

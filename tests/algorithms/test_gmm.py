@@ -28,7 +28,7 @@ def random_mixture(d, full):
 @pytest.mark.parametrize("d", [1, 2, 7, 8, 13])
 def test_the_rule_matches_the_textbook_density(d, full):
     mixture, points = random_mixture(d, full)
-    normals = map(multivariate_normal, mixture.centres, mixture.covariances)
+    normals = map(multivariate_normal, mixture.centres, mixture.covariances, strict=True)
     joint = np.column_stack([normal.logpdf(points) for normal in normals]) + np.log(mixture.weights)
     assert np.array_equal(mixture.labels(points), joint.argmax(axis=1))
     assert np.allclose(mixture.probabilities(points), softmax(joint, axis=1))

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
+lazy from scipy.optimize import linear_sum_assignment
 
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.errors import InputError
@@ -127,8 +128,6 @@ def _search(
     graph: csr_array, nodes: np.ndarray, costs: np.ndarray, suspects: np.ndarray
 ) -> np.ndarray:
     """Colours for one component, by backtracking."""
-    from scipy.optimize import linear_sum_assignment
-
     k = costs.shape[1]
     steps = _SEARCH_WORK // len(nodes)
     outcome, colour = colouring.backtrack(*_arrays(graph[nodes][:, nodes]), k, steps)

@@ -48,7 +48,7 @@ class KnnDensity:
     index: np.ndarray  # (m, size)
 
     @staticmethod
-    def of(cells: Cells) -> "KnnDensity":
+    def of(cells: Cells) -> KnnDensity:
         most = _NEIGHBOUR_ROWS if cells.exact else _NEIGHBOUR_CELLS
         size = np.clip(round(0.85 * np.sqrt(len(cells))), 5, most)
         return KnnDensity(cells, *neighbours(cells.mean, cells.mean, int(size)))

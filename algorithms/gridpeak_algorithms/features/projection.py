@@ -1,6 +1,7 @@
 """Flat views of rows that have many features."""
 
 import numpy as np
+lazy from sklearn.manifold import TSNE
 
 _SPARE = 14  # directions that the iteration follows beyond those asked for
 _FITTED = 4096  # rows
@@ -31,8 +32,6 @@ def principal_axes(centred: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]
 
 def tsne_plane(points: np.ndarray, seed: int) -> np.ndarray:
     """(n, 2) positions that keep neighbours together. It takes seconds for 2,000 points."""
-    from sklearn.manifold import TSNE
-
     perplexity = min(30, (len(points) - 1) / 3)
     centred = points - points.mean(axis=0)
     return TSNE(perplexity=perplexity, random_state=seed).fit_transform(centred / centred.std())

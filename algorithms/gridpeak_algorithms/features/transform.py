@@ -31,7 +31,7 @@ class Transform:
     is_geographic: ClassVar[bool] = False  # whether rows are a latitude and a longitude
 
     @staticmethod
-    def of(metric: str) -> "Transform":
+    def of(metric: str) -> Transform:
         """The transform of a metric, with no scaling."""
         return {kind.metric: kind for kind in (Transform, UnitSphere, Globe)}[metric]()
 
@@ -39,7 +39,7 @@ class Transform:
     def is_scaled(self) -> bool:
         return self.factor is not None
 
-    def unscaled(self) -> "Transform":
+    def unscaled(self) -> Transform:
         """The part that needs no fitting, which the survey applies unless it must keep gaps."""
         return type(self)()
 

@@ -47,7 +47,7 @@ class Sample:
         return Cells.of_points(self.points, self.weight, self.count)
 
     @staticmethod
-    def merge(parts: Sequence["Sample"], size: int) -> "Sample":
+    def merge(parts: Sequence[Sample], size: int) -> Sample:
         """The sample of all the rows behind `parts`, each of which was drawn with this `size`."""
         complete = all(part.complete for part in parts)
         parts = [part for part in parts if len(part)] or parts[:1]

@@ -39,7 +39,7 @@ class Survey:
     sample: Sample
 
     @classmethod
-    def merge(cls, parts: Sequence["Survey"], sample_size: int) -> Self:
+    def merge(cls, parts: Sequence[Survey], sample_size: int) -> Self:
         return cls(
             sum(part.count for part in parts),
             sum(part.weight for part in parts),

@@ -8,7 +8,6 @@ O(m log m). docs/equations.md has the equations.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,9 +26,7 @@ from .partition import Partitioner
 from .regions import NONE
 from .sites import Sites
 from .stability import stability
-
-if TYPE_CHECKING:
-    from .guidance import Guide
+lazy from .guidance import Guide, pinned_labels
 
 
 class Prepared:
@@ -141,11 +138,9 @@ class Prepared:
         check_k(k or picked, self.cells)
         return k or picked
 
-    def _guide(self, plain: Partitioner, k: int) -> "Guide | None":
+    def _guide(self, plain: Partitioner, k: int) -> Guide | None:
         if self.constraints is None:
             return None
-        from .guidance import Guide  # It imports SciPy, which is slow to load.
-
         site = self.graph.sites.of_cell[self.constraints.cell]
         return Guide(plain, replace(self.constraints, cell=site), k)
 
@@ -197,8 +192,6 @@ def _picked(centres: Sequence[int] | None, cells: Cells) -> np.ndarray:
 def _one_cell(k: int, noise: bool, constraints: Constraints | None) -> Clustering:
     first, pinned = np.zeros(1, np.int64), None
     if constraints is not None:
-        from .guidance import pinned_labels
-
         pinned = pinned_labels(constraints, np.zeros((len(constraints.cell), 1)), may_add=not k)
     graph = {"rho": np.ones(1), "delta": np.zeros(1), "prominence": np.zeros(1), "centres": first}
     levels = Levels(first[None].astype(np.int32), np.ones(1), 0)

@@ -31,7 +31,7 @@ class Borders(NamedTuple):
     ends: np.ndarray  # (e, 2)
     sums: np.ndarray  # (e, 3)
 
-    def plus(self, ends: np.ndarray, vote: np.ndarray | float = 0) -> "Borders":
+    def plus(self, ends: np.ndarray, vote: np.ndarray | float = 0) -> Borders:
         """With more borders that no flow crosses. A vote above 0 is for joining their sides."""
         sums = np.zeros((len(ends), 3))
         sums[:, VOTE], sums[:, SADDLE] = vote, -np.inf

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from uuid import uuid4
 
 import numba
@@ -15,14 +15,11 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-
 _THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _THREAD_WORK = 2**24  # multiply-adds that repay the start of a thread
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop without the GIL; Dask supplies the threads.
 
     Sums are never reordered, so a row's result does not depend on its place in a batch.
@@ -31,7 +28,7 @@ def kernel(function: Function) -> Function:
     return _compile(function, fastmath={"contract"})
 
 
-def strict_kernel(function: Function) -> Function:
+def strict_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that fuses no multiply and add, so that it rounds exactly as NumPy does.
 
     It is inlined into the kernels that call it, where a call for each row would cost too much.
@@ -39,7 +36,7 @@ def strict_kernel(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that may reorder its sums, for figures on which no label depends."""
     return _compile(function, fastmath={"contract", "reassoc"})
 
@@ -55,7 +52,7 @@ def in_threads(work: Callable[[int, int], None], n: int, cost: float) -> None:
     return None
 
 
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
+def ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The items, none of them None. A free core makes each while the one before is in use."""
     if not _has_free_cores():
         yield from items
@@ -72,7 +69,7 @@ def _has_free_cores() -> bool:
     return _THREADS > 1 and threading.current_thread() is threading.main_thread()
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # Nowhere to write a cache: compile in each process.
         compiled._cache = _Cache(function)

@@ -99,7 +99,7 @@ def isolated(
     if k < 2 or not len(asked):
         return found
     others, names = np.concatenate([points, clusters.mean]), np.append(labels, np.arange(k))
-    distances, near = neighbours(others, clusters.mean[asked], seen[asked].max() + 2)
+    distances, near = neighbours(others, clusters.mean[asked], int(seen[asked].max()) + 2)
     clear = distances.min(axis=1, where=names[near] != asked[:, None], initial=np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         radii = clear / np.maximum(np.sqrt(clusters.spread[asked]), step)

@@ -35,6 +35,8 @@ from gridpeak.storage.tables.finding import from_catalog
 from gridpeak.storage.temporary import TemporaryOutput
 from gridpeak.text.console import announce, announce_snapshot
 from gridpeak_algorithms.errors import InputError
+lazy from gridpeak.evaluation.outlines import outlines
+lazy from gridpeak.storage.pairs import read_constraints
 
 from .invocation import Invocation
 from .opening import Inputs, open_files, open_frame, paths_of
@@ -63,8 +65,6 @@ class Job:
         """The constraints file's pairs, if there are any."""
         if not self.options.constraints:
             return None
-        from gridpeak.storage.pairs import read_constraints
-
         file = Location.of(self.options.constraints, self.options.storage_options)
         a, b, must = read_constraints(file, self.options.encoding)
         self.log.say("constraints", f"{len(must):,} answered pairs", pairs=len(must))
@@ -138,8 +138,6 @@ class Job:
         result = Result(model, summary, tuple(compared), str(folder), named, home, examples)
         save_model(model, staging / MODEL, with_state=is_fit)
         if "geo" in model.parameters:
-            from gridpeak.evaluation.outlines import outlines
-
             _write_text(json.dumps(outlines(judged, labelled, summary)), staging / OUTLINES)
         if options.report and is_fit:
             with self.log.step("report"), one_blas_thread():
@@ -150,7 +148,7 @@ class Job:
     def excusing_no_rows(self) -> AbstractContextManager[None]:
         return _excusing_no_rows(self.options, self.saved)
 
-    def unless_empty(self, work: Callable[["Job"], Result]) -> Result:
+    def unless_empty(self, work: Callable[[Job], Result]) -> Result:
         """The result of `work`, or the saved model if there are no rows and that is allowed."""
         with self.excusing_no_rows():
             if self.source.parts:

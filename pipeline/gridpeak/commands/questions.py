@@ -25,6 +25,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.density.regions import dense_regions, in_box
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.kernels.arrays import column_major
+lazy from gridpeak.storage.pairs import write_pairs
 
 Box = Mapping[str, tuple[float | None, float | None]]
 
@@ -92,8 +93,6 @@ def suggest(model: Model | Path | Estimator, n: int = 20) -> list[Suggestion]:
 
 def write_suggestions(model: str, n: int, output: str | None) -> None:
     """The suggestions as a constraints file. An existing file may hold answers, so it stays."""
-    from gridpeak.storage.pairs import write_pairs
-
     found = suggest(model, n)
     columns: list[list[Any]] = [[one[at] for one in found] for at in range(3)]
     if output is None:
@@ -197,7 +196,7 @@ def _number(end: Any) -> float:
     """A time counts in seconds since 1970."""
     try:
         return float(end)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return float(np.datetime64(str(end).strip(), "us").astype(np.int64) / 1e6)
 
 

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
+lazy import pandas as pd
 
 from gridpeak.evaluation.examples import read_examples
 from gridpeak.evaluation.findings import Findings
@@ -19,9 +20,7 @@ from gridpeak.storage.temporary import TemporaryOutput
 from gridpeak.text.verdict import headline
 from gridpeak_algorithms.choices import Projection
 from gridpeak_algorithms.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from gridpeak.report import card, page
 
 
 @dataclass(frozen=True)
@@ -127,10 +126,8 @@ class Result(Findings):
         return f"{self._lasting_output()}/{REPORT}"
 
     @property
-    def clusters(self) -> "pd.DataFrame":
+    def clusters(self) -> pd.DataFrame:
         """A pandas DataFrame of the listed clusters by id, with a column `centre_x` for each x."""
-        import pandas as pd
-
         listed, names = self.summary["clusters"], self.model.reader.names
         table = pd.DataFrame(listed, columns=["id", "size", "weight", "radius", "silhouette"])
         centres = pd.DataFrame([one["centre"] for one in listed], columns=names)
@@ -138,13 +135,11 @@ class Result(Findings):
         return table.join([centres.add_prefix("centre_"), judged]).set_index("id")
 
     @property
-    def profiles(self) -> "pd.DataFrame":
+    def profiles(self) -> pd.DataFrame:
         """A pandas DataFrame with a row for each cluster, for "noise" and for "all".
 
         Its columns are pairs such as `("spend", "median")`, so `profiles["spend"]` is one column's.
         """
-        import pandas as pd
-
         whole = self.summary.get("profiles", {})
         groups = {one["id"]: one for one in self.summary["clusters"]}
         groups |= {name: whole[name] for name in ("noise", "all") if whole.get(name)}
@@ -157,7 +152,7 @@ class Result(Findings):
         return table.set_axis(pd.MultiIndex.from_tuples(table.columns, names=[None, None]), axis=1)
 
     @property
-    def examples(self) -> "pd.DataFrame":
+    def examples(self) -> pd.DataFrame:
         """A pandas DataFrame of the most typical rows of each cluster, the most typical first."""
         return self._require_examples().to_pandas()
 
@@ -192,8 +187,6 @@ class Result(Findings):
         str
             One self-contained HTML page.
         """
-        from gridpeak.report import page
-
         if not self.summary["n_rows"]:
             raise InputError("this result has no rows to draw; see the report of the model's fit")
         return page(self, projection, self._require_examples() if examples else None)
@@ -216,8 +209,6 @@ class Result(Findings):
         return f"<Result: {headline(self.summary)}, in {self.output}>"
 
     def _repr_html_(self) -> str:
-        from gridpeak.report import card
-
         return card(self)
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from gridpeak.execution.runner import Runner
 from gridpeak.model.model import Model, to_cluster_ids
@@ -124,9 +126,6 @@ def _assemble(
 
 def _components(n_pieces: int, links: np.ndarray) -> np.ndarray:
     """(pieces,) int32: the group of linked pieces that each is in."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(n_pieces, n_pieces))
     return connected_components(graph, directed=False)[1]
 

@@ -39,7 +39,7 @@ class Spill:
         self.rows = SpillFiles(scratch / "runs", np.float64, self.width)
         self.order = SpillFiles(scratch / "run-order", np.int32)
 
-    def write(self, regions: BoxTree, parts: Sequence[Part], runner: Runner) -> "Layout":
+    def write(self, regions: BoxTree, parts: Sequence[Part], runner: Runner) -> Layout:
         work = partial(self._write_part, regions)
         return Layout(runner.fold("shuffle", work, parts, joined), self.most_rows)
 
@@ -92,7 +92,9 @@ class Layout:
         """Each run of a part, with the ranges of the tiles that hold its rows."""
         for run in np.flatnonzero(self.runs // _RUNS_PER_PART == number):
             starts, stops = (self.edges[at :: len(self.runs)] for at in (run, run + 1))
-            found = map(partial(_overlaps, self.tile_edges), starts, stops)
+            found = map(
+                partial(_overlaps, self.tile_edges), starts[: len(stops)], stops, strict=True
+            )
             yield self.runs[run], list(chain.from_iterable(found))
 
 

@@ -29,6 +29,7 @@ from gridpeak.steps.labeller import Finder, Labeller, ValueFinder
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.choices import Projection
 from gridpeak_algorithms.errors import InputError
+lazy from gridpeak.report import page
 
 from .inputs import PREPARATION, TableInput, as_parameters, option_of
 from .parts import array_reader, joined, table_reader
@@ -140,8 +141,6 @@ class Clusterer(ClusterMixin, TableInput):
         str
             One self-contained HTML page, as the commands write it.
         """
-        from gridpeak.report import page
-
         check_is_fitted(self)
         model = self.model_
         options = Options().resuming(model.algorithm, model.parameters)

@@ -22,6 +22,7 @@ from gridpeak.steps.labeller import Carry, Finder, Found, Labeller
 from gridpeak.storage.location import Location
 from gridpeak.storage.manifest import CORES
 from gridpeak_algorithms.errors import InputError
+lazy from gridpeak.dbscan import fit_model
 
 from .base import Clusterer
 from .parts import array_reader, check_all_placed, table_reader
@@ -116,8 +117,6 @@ class DBSCAN(Clusterer):
         return estimator
 
     def _fit(self, X: Any, sample_weight: Any, pairs: Pairs | None = None) -> Self:
-        from gridpeak.dbscan import fit_model
-
         rows, named, options = self._fitting(X)
         lazy = isinstance(rows, DaskRows)
         reader = replace(array_reader(named, rows, sample_weight is not None), id=None)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
+lazy from pandas.api.types import infer_dtype
 
 from gridpeak.commands.columns import pointed_at, reader_of
 from gridpeak.options import DECLARED, Options
@@ -193,8 +194,6 @@ def _is_mixed(X: Any) -> bool:
         return False
     if not hasattr(X, "iloc"):
         return not all(map(is_number, pa.table(X).schema.types))
-    from pandas.api.types import infer_dtype
-
     numbers = ("floating", "integer", "mixed-integer-float", "decimal")
     return any(
         dtype.kind not in "fiub"

@@ -11,6 +11,8 @@ import dask
 import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_array
+lazy import dask.array as da
+lazy import pandas as pd
 
 from gridpeak.execution.runner import Runner, ThreadRunner
 from gridpeak.rows.source import Part, Source, part_rows
@@ -163,8 +165,6 @@ class DaskRows:
         is_series = hasattr(weights, "divisions")
         if is_series and self.is_frame and weights.npartitions == self.values.npartitions:
             return _chunks(weights)
-        import dask.array as da
-
         if is_series or np.isnan(getattr(weights, "shape", 0)).any():
             chunks = zip(
                 map(dask.delayed(np.asarray), _chunks(weights)), _lengths(weights), strict=True
@@ -225,8 +225,6 @@ def _ones(frame: Any) -> Any:
 
 
 def _labelled_like(index: Any, values: np.ndarray) -> Any:
-    import pandas as pd
-
     if values.ndim == 1:
         return pd.Series(values, index, name="cluster" if values.dtype.kind == "i" else None)
     return pd.DataFrame(values, index)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from gridpeak.model.model import Model
 from gridpeak.rows.arrow import to_arrow, to_index
@@ -126,8 +127,6 @@ def _mean_words(values: pa.Array) -> float:
 
 
 def _words(name: str, rows: Rows, values: pa.Array, counts: np.ndarray) -> Terms:
-    import pyarrow.compute as pc
-
     # The rows are in order of stratum, and within each at random.
     ranks = np.arange(len(values)) - np.searchsorted(rows.stratum, rows.stratum)
     quota = _TEXTS_READ / len(values) * np.bincount(rows.stratum)[rows.stratum]

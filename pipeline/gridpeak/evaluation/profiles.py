@@ -100,8 +100,8 @@ def _of_numbers(column: Numbers, counts: np.ndarray) -> NumberProfile:
     edges = values[np.searchsorted(passed, np.arange(_BINS) / _BINS * weight.sum())[: len(values)]]
     # A value that is an edge has a bin of its own, since many rows may share it.
     bins = np.searchsorted(edges, values) + np.searchsorted(edges, values, "right")
-    table = np.bincount(stratum * np.int64(2 * _BINS + 1) + bins, weight, n * (2 * _BINS + 1))
-    table = table.reshape(n, -1)
+    slots = stratum * np.int64(2 * _BINS + 1) + bins
+    table = np.bincount(slots, weight, n * (2 * _BINS + 1)).reshape(n, -1)
     shares, overall = table / present[:, None], table.sum(axis=0) / present.sum()
     gap = abs(np.cumsum(shares - overall, axis=1)).max(axis=1)
     below, up_to = (

@@ -14,6 +14,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.metrics import scores
 from gridpeak_algorithms.metrics.scores import Draw, Silhouettes
+lazy from gridpeak_algorithms.metrics.agreement import agreement
 
 from .stability import stabilities
 from .verdict import Judgement, judge
@@ -98,8 +99,6 @@ def truth_scores(contingency: Counter[tuple[int | str, int]]) -> dict[str, float
     """ACC, ARI, AMI and NMI, with noise as one more label. Empty without reference labels."""
     if not contingency:
         return {}
-    from gridpeak_algorithms.metrics.agreement import agreement
-
     pairs, counts = zip(*contingency.items(), strict=True)
     classes, ids = zip(*pairs, strict=True)
     return agreement(np.array(list(map(str, classes)), object), np.array(ids), np.array(counts))

@@ -13,7 +13,7 @@ from gridpeak.rows.source import Part
 from .graph import Graph
 from .preflight import Probe, preflight
 from .remote import explaining_faults
-from .runner import Runner, T, one_blas_thread
+from .runner import Runner, one_blas_thread
 from .waiting import WorkerWatch, as_done
 
 # A model may be large, and is meant to travel in the graph: scattered data can be lost.
@@ -67,7 +67,7 @@ class RemoteRunner(ClientRunner):
         with explaining_faults(self.client, self.address):
             preflight(self.client, self.probe, self.log, self._watch())
 
-    def fold(
+    def fold[T](
         self,
         step: str,
         work: Callable[[int, Part], T],
@@ -85,6 +85,6 @@ class RemoteRunner(ClientRunner):
         return WorkerWatch(self.client, self.log, self.worker_timeout)
 
 
-def _guarded(probe: Probe, work: Callable[[int, Part], T], number: int, part: Part) -> T:
+def _guarded[T](probe: Probe, work: Callable[[int, Part], T], number: int, part: Part) -> T:
     probe.guard()
     return work(number, part)

@@ -3,21 +3,22 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
 
 import dask
+lazy from distributed import Client
 
 from gridpeak.log import Log
 from gridpeak.options import Options
 from gridpeak.rows.source import USUAL_PARTS
+lazy from gridpeak.storage.location import Location
 
 from .host import hushed
 from .runner import Runner, ThreadRunner
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-    from gridpeak.storage.location import Location
+lazy from .cluster_runners import LocalRunner, RemoteRunner
+lazy from .local import local_client
+lazy from .preflight import Probe
+lazy from .remote import remote_client
+lazy from .spec import ClusterSpec
 
 
 @contextmanager
@@ -26,8 +27,8 @@ def connect(
     log: Log,
     *,
     n_parts: int,
-    readable: Sequence["Location"] = (),
-    writable: "Location | None" = None,
+    readable: Sequence[Location] = (),
+    writable: Location | None = None,
 ) -> Iterator[Runner]:
     """A runner on the cluster that the options name, else on Dask's own, else on this machine.
 
@@ -36,34 +37,26 @@ def connect(
     """
     with ExitStack() as stack:
         if client := _named_client(options, log, stack) or _configured_client(options, log, stack):
-            from .cluster_runners import RemoteRunner
-            from .preflight import Probe
-
             probe, address = Probe(readable, writable), client.scheduler.address
             yield RemoteRunner(client, probe, address, options.worker_timeout, log=log)
         elif n_parts <= USUAL_PARTS and options.workers is None:
             yield ThreadRunner(log=log)  # A job of seconds does not repay a cluster's start.
         else:
-            from .cluster_runners import LocalRunner
-            from .local import local_client
-
             stack.enter_context(hushed())
             yield LocalRunner(stack.enter_context(local_client(options.workers)), log=log)
 
 
-def _named_client(options: Options, log: Log, stack: ExitStack) -> "Client | None":
+def _named_client(options: Options, log: Log, stack: ExitStack) -> Client | None:
     if options.scheduler:
         return _client_of(options.scheduler, stack)
     if options.cluster_config:
-        from .spec import ClusterSpec
-
         spec = ClusterSpec.read(options.cluster_config, options.workers)
         stack.enter_context(hushed())
         return stack.enter_context(spec.client(log))
     return None
 
 
-def _configured_client(options: Options, log: Log, stack: ExitStack) -> "Client | None":
+def _configured_client(options: Options, log: Log, stack: ExitStack) -> Client | None:
     client = None
     if "distributed" in sys.modules:  # Else there is no client, and the import is slow.
         with suppress(ValueError):
@@ -75,8 +68,6 @@ def _configured_client(options: Options, log: Log, stack: ExitStack) -> "Client 
     return client
 
 
-def _client_of(address: str, stack: ExitStack) -> "Client":
-    from .remote import remote_client
-
+def _client_of(address: str, stack: ExitStack) -> Client:
     stack.enter_context(hushed())
     return stack.enter_context(remote_client(address))

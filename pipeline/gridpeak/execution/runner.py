@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.threaded
@@ -19,8 +19,6 @@ from gridpeak.rows.source import Part
 
 from .graph import Graph, fold_graph
 
-T = TypeVar("T")
-
 # Dask supplies the threads while tasks run; between graphs BLAS has the cores again.
 one_blas_thread = partial(threadpool_limits, 1, "blas")
 
@@ -31,7 +29,7 @@ class Runner:
 
     log: Log = field(default_factory=lambda: Log(quiet=True))
 
-    def fold(
+    def fold[T](
         self,
         step: str,
         work: Callable[[int, Part], T],

@@ -94,7 +94,7 @@ def _opened(location: Location) -> Iterator[tuple[Record, Mapping[str, np.ndarra
                     f"{location} has the newer format {version}; upgrade gridpeak to open it"
                 )
             yield header, arrays
-    except (InputError, StorageError):
+    except InputError, StorageError:
         raise
     except Exception as error:  # Damage surfaces as almost any error of zip, NumPy or JSON.
         raise InputError(

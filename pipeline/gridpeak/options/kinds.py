@@ -75,7 +75,7 @@ class Table(click.ParamType):
     def convert(self, value: Any, param: Any, ctx: Any) -> dict[str, Any]:
         try:
             return dict(json.loads(value) if isinstance(value, str) else value)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             self.fail("it must be a JSON object")
 
 

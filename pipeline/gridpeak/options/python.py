@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import cleandoc
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -13,8 +13,6 @@ from gridpeak_algorithms.errors import InputError
 
 from . import DECLARED, FLAG, flag, taken_by
 from .kinds import Many, Table
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTION_OF = {flag(name): name for name in DECLARED if name != "ks"} | {"-k": "k"}
 _FLAG = re.compile(
@@ -65,7 +63,7 @@ def keywords_in_errors(aliases: Mapping[str, str] | None = None) -> Iterator[Non
         raise
 
 
-def command(function: Function) -> Function:
+def command[Function: Callable[..., Any]](function: Function) -> Function:
     """Makes a function public: its errors name keywords, and its docstring gets its options."""
     if "{options}" in (function.__doc__ or ""):
         entries = "\n".join(map(entry, taken_by(function.__name__)))

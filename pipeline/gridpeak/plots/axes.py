@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.collections import LineCollection, PolyCollection
+lazy from matplotlib.patheffects import withStroke
 
 from .chart import Chart
 
@@ -11,12 +14,7 @@ _POINTS = 0.75  # in a pixel
 
 def draw(chart: Chart, ax: Any = None) -> Any:
     """Draw on `ax`, or on the axes of a new figure, and return those axes."""
-    from matplotlib.collections import LineCollection, PolyCollection
-    from matplotlib.patheffects import withStroke
-
     if ax is None:
-        import matplotlib.pyplot as plt
-
         ax = plt.subplots(layout="constrained")[1]
     x, y = chart.x, chart.y
     if chart.picture is not None:

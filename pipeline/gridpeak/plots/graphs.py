@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+lazy from scipy.cluster import hierarchy
 
 from gridpeak.evaluation.scores import Evidence
 from gridpeak.model.model import Model
@@ -50,8 +51,6 @@ def dendrogram(model: Model) -> Chart | None:
     details = model.clustering.details
     if not len(details.get("linkage", ())):
         return None
-    from scipy.cluster import hierarchy
-
     palette = Palette(model)
     matrix, n = details["linkage"].astype(np.float64), len(details["linkage"]) + 1
     cluster = np.zeros(2 * n - 1, np.int64)  # of each node, or -1 where it joins several
@@ -132,7 +131,7 @@ def pc_chart(listed: Mapping[str, Any], title: str = "PC chart") -> Chart:
         _, targets, shares = np.array(ribbons).T
         sizes = np.bincount(targets.astype(np.int64), shares)
         starts = np.cumsum(sizes + gap) - sizes - gap + 0.1 - gap * len(sizes) / 2
-        for top, size in zip(starts, sizes, strict=True):
+        for top, size in zip(starts, sizes.tolist(), strict=True):
             bars.append(_band([column - 0.08, column + 0.08], np.array([top, top]), size))
         main = {b: a for a, b, _ in sorted(ribbons, key=lambda ribbon: ribbon[2])}
         along, ends = np.linspace(column - 0.92, column - 0.08, len(ease)), starts.copy()

@@ -64,7 +64,7 @@ def bands(ids: np.ndarray, weight: np.ndarray) -> Iterator[list[Block]]:
     for line in ids[:, order]:
         starts = np.flatnonzero(np.diff(line, prepend=NOISE))
         sides = edges[[*starts, len(line)]].tolist()
-        blocks = map(Block, sides, sides[1:], line[starts].tolist())
+        blocks = map(Block, sides[:-1], sides[1:], line[starts].tolist(), strict=True)
         band: list[Block] = []
         for is_thin, group in groupby(blocks, lambda one: one.right - one.left < _THINNEST):
             run = list(group)

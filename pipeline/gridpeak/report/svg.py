@@ -5,6 +5,7 @@ from base64 import b64encode
 from typing import Any
 
 import numpy as np
+lazy from PIL import Image
 
 from gridpeak.plots.chart import Axis, Chart, Mark, Picture
 
@@ -59,8 +60,6 @@ def _path(chart: Chart, mark: Mark) -> str:
 
 
 def _png(picture: Picture) -> str:
-    from PIL import Image
-
     image, file = Image.fromarray(picture.pixels), io.BytesIO()
     image.putpalette(picture.colours.tobytes(), "RGBA")
     image.save(file, "PNG")

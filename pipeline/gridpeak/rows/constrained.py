@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.errors import InputError
@@ -60,7 +61,7 @@ class NamedRows(NamedTuple):
         return cls.merge([cls(found[rows], points, np.ones(len(rows), np.int64))])
 
     @classmethod
-    def merge(cls, parts: Sequence["NamedRows"]) -> Self:
+    def merge(cls, parts: Sequence[NamedRows]) -> Self:
         names, points, copies = map(np.concatenate, zip(*parts, strict=True))
         name, first, which = np.unique(names, return_index=True, return_inverse=True)
         return cls(name, points[first], np.bincount(which, copies).astype(np.int64))
@@ -117,8 +118,6 @@ def _salted(ids: Sequence[int | str], salts: np.ndarray) -> np.ndarray:
 
 def positions(ids: pa.Array, names: pa.Array) -> np.ndarray:
     """(n,) where each id stands among `names`, or -1."""
-    import pyarrow.compute as pc
-
     if ids.type != names.type:
         ids, names = ids.cast(pa.string()), names.cast(pa.string())
     return to_index(pc.index_in(ids, value_set=names))

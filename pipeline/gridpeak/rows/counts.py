@@ -32,7 +32,7 @@ class RowCounts:
         self.missing += batch.missing
 
     @classmethod
-    def merge(cls, parts: Sequence["RowCounts"]) -> Self:
+    def merge(cls, parts: Sequence[RowCounts]) -> Self:
         return cls(
             sum(part.n_rows for part in parts),
             sum(part.n_invalid for part in parts),

@@ -102,11 +102,11 @@ class Reader:
         """`dtype` is that of a row's values, which a transform may narrow."""
         return getattr(self.transform, "dtype", self.dtype)
 
-    def unscaled(self) -> "Reader":
+    def unscaled(self) -> Reader:
         """The reader of the survey, which uses nothing that is fitted."""
         return replace(self, transform=Transform() if self.impute else self.transform.unscaled())
 
-    def without(self, reasons: Mapping[str, str]) -> "Reader":
+    def without(self, reasons: Mapping[str, str]) -> Reader:
         """The reader with these features left out, before its transform is fitted."""
         kept = [j for j, name in enumerate(self.features) if name not in reasons]
         lists = {name: getattr(self, name) for name in ("features", "widths", "kinds", "paths")}

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.categories import MISSING, hash_texts
@@ -72,8 +73,6 @@ def readable(values: pa.Array) -> pa.Array:
 
 def parse_times(values: pa.Array) -> pa.Array | None:
     """Text as timestamps, if all of it is in ISO form, as in a CSV file. Empty text is null."""
-    import pyarrow.compute as pc
-
     values = texts(values)
     values = pc.if_else(pc.equal(values, ""), None, values)
     for zone in (None, "UTC"):
@@ -102,8 +101,6 @@ def _seconds(values: pa.Array, kind: Kind, name: str, out: np.ndarray) -> None:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if kind == "wall time" and getattr(values.type, "tz", None):
-        import pyarrow.compute as pc
-
         values = pc.local_timestamp(values)
     ticks = to_vector(values.view(f"int{values.type.bit_width}"), "float64")
     if values.type == pa.date32():

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from gridpeak_algorithms.features.categories import Frequencies, count_codes
 
@@ -30,8 +31,6 @@ class Vocabulary(NamedTuple):
     @classmethod
     def of(cls, codes: np.ndarray, values: pa.Array, rows: np.ndarray | None) -> Self:
         """From the codes of a column's `values` at `rows`, or of all of them."""
-        import pyarrow.compute as pc
-
         first, counts = count_codes(np.ascontiguousarray(codes))
         kept = _commonest(counts)
         found = values.take(to_arrow(first[kept] if rows is None else rows[first[kept]]))
@@ -39,7 +38,7 @@ class Vocabulary(NamedTuple):
         return cls(codes[first[kept]], counts[kept], short)
 
     @classmethod
-    def merge(cls, parts: Sequence["Vocabulary"]) -> Self:
+    def merge(cls, parts: Sequence[Vocabulary]) -> Self:
         codes, counts, words = zip(*parts, strict=True)
         codes, first, which = np.unique(
             np.concatenate(codes), return_index=True, return_inverse=True

@@ -20,6 +20,7 @@ from gridpeak_algorithms.grid.bottom_k import Sample
 from gridpeak_algorithms.grid.grid import Grid, sample_cells
 from gridpeak_algorithms.grid.misfits import MisfitDraw
 from gridpeak_algorithms.grid.survey import Survey
+lazy from gridpeak_algorithms.kmeans import Centres
 
 from .cluster import assemble, cluster
 from .grid import budget_for, build_grid, keeps_cells, leaves_for, limit_for
@@ -154,8 +155,6 @@ def _lloyd_passes(model: Model, source: Source, options: Options, runner: Runner
 
     Where the sample held every row, the fit has done that already.
     """
-    from gridpeak_algorithms.kmeans import Centres
-
     state = model.state
     has_all_rows = state.survey.sample.complete and state.drawn == 1
     for _ in range(0 if has_all_rows else options.passes or 0):

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from gridpeak.model.model import Model, to_cluster_ids
 from gridpeak.rows import kinds
@@ -42,7 +43,7 @@ class Picked(NamedTuple):
     points: np.ndarray  # (n, 3) the places of --geo, else (n, 0)
 
     @classmethod
-    def merge(cls, parts: Sequence["Picked"], most: np.ndarray) -> Self:
+    def merge(cls, parts: Sequence[Picked], most: np.ndarray) -> Self:
         """Up to `most[s]` rows of each stratum s, in order of stratum and key."""
         tables, *arrays = zip(*parts, strict=True)
         stratum, key, points = map(np.concatenate, arrays)
@@ -202,8 +203,6 @@ class StrataSampler:
     def _take(
         self, table: pa.RecordBatch, names: Sequence[str], rows: np.ndarray, longest: int = 0
     ) -> pa.Table:
-        import pyarrow.compute as pc
-
         columns, at = [], to_arrow(rows)
         for name in names:
             values = column_at(table, self.plan.columns[name])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from io import TextIOWrapper
 from itertools import accumulate, chain, islice
 from statistics import mode
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,6 @@ from gridpeak_algorithms.errors import InputError
 
 from .location import Location
 
-T = TypeVar("T")
 Rows = list[list[str]]
 Batches = Iterator[tuple[np.ndarray, list[pa.Array]]]  # some rows' lines, and each column's cells
 
@@ -35,7 +34,7 @@ class TextFile:
         self.path, self.name, self.encoding, self.quoting = path, name, encoding, quoting
         self.line, self.separator, self.names = self._find_header()
 
-    def read(self, take: Callable[[Batches], T]) -> T:
+    def read[T](self, take: Callable[[Batches], T]) -> T:
         """What `take` makes of the rows, under the first quoting that gives each its fields."""
         usual = ["standard", "backslash", *(["none"] if self.separator == "\t" else [])]
         faults = []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from gridpeak_algorithms.errors import InputError
 
@@ -34,7 +35,7 @@ class Condition(NamedTuple):
     value: str
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         match = re.fullmatch(r"\s*(.+?)\s*([!<>=]+)\s*(.+?)\s*", text)
         if not match or match[2] not in _FUNCTIONS:
             raise InputError(
@@ -90,8 +91,6 @@ class Condition(NamedTuple):
 
     def value_as(self, kind: pa.DataType) -> pa.Array:
         """The value in a column's type, as an array of one. Raises ArrowInvalid if it is none."""
-        import pyarrow.compute as pc
-
         text = texts([self.value])
         try:
             return text.cast(kind)
@@ -103,8 +102,6 @@ class Condition(NamedTuple):
 
     def _test_text(self, values: pa.Array) -> pa.BooleanArray:
         """Where both sides spell times, or numbers that are to be ordered, they count as such."""
-        import pyarrow.compute as pc
-
         value = texts([self.value])
         by_letters = self._compare(values, value)
         if time := re.fullmatch(_TIME, self.value):
@@ -131,15 +128,11 @@ class Condition(NamedTuple):
         return self.operator in ("<", "<=", ">", ">=")
 
     def _compare(self, values: pa.Array, value: pa.Array) -> pa.BooleanArray:
-        import pyarrow.compute as pc
-
         return pc.call_function(_FUNCTIONS[self.operator], [values, value[0]])
 
 
 def _time(spelled: pa.Array, with_offset: bool) -> pa.Array:
     """ISO times to the microsecond. Read `with_offset`, one that has none is in UTC."""
-    import pyarrow.compute as pc
-
     day, clock, offset = pc.extract_regex(spelled, f"^{_TIME}$").flatten()
     clock = pc.if_else(pc.equal(clock, ""), "00", pc.utf8_slice_codeunits(clock, 0, 15))
     offset = pc.if_else(pc.equal(offset, ""), "Z", offset) if with_offset else "Z"
@@ -148,8 +141,6 @@ def _time(spelled: pa.Array, with_offset: bool) -> pa.Array:
 
 def matching(table: pa.RecordBatch, conditions: Sequence[Condition]) -> pa.BooleanArray:
     """Whether each row meets all of one or more conditions."""
-    import pyarrow.compute as pc
-
     return reduce(pc.and_, [one.test(table[one.column]) for one in conditions])
 
 

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple, Self
 import dask
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import dask.dataframe as dd
+lazy import narwhals as nw
+lazy import pandas as pd
 
 from gridpeak.rows.kinds import plain_type
 from gridpeak_algorithms.errors import InputError
@@ -35,8 +38,6 @@ class FrameKind(NamedTuple):
             return None
         if dask.is_dask_collection(table):
             return cls("dask", True) if hasattr(table, "to_parquet") else None
-        import narwhals as nw
-
         try:
             frame = nw.from_native(table, pass_through=True, allow_series=True)
         except nw.exceptions.DuplicateError:
@@ -76,11 +77,7 @@ class FrameKind(NamedTuple):
         paths = [file.path for file in files]
         where: dict[str, Any] = {} if folder.is_local else {"filesystem": folder.fs}
         if self.backend == "dask":
-            import dask.dataframe as dd
-
             return dd.read_parquet([glob.escape(path) for path in paths], **where)
-        import narwhals as nw
-
         if self.is_lazy:
             pattern = f"{glob.escape(str(folder))}/*.parquet"
             return nw.scan_parquet(pattern, backend=self.backend).to_native()
@@ -94,8 +91,6 @@ class FrameKind(NamedTuple):
         return _beside(self.original, stored)
 
     def _write_file(self, table: Any, path: str, filtered: bool) -> None:
-        import narwhals as nw
-
         if self.backend == "pandas":
             how = {"index": filtered or None, "compression": None, "row_group_size": _ROW_GROUP}
             _storable(table).to_parquet(path, **how)
@@ -112,8 +107,6 @@ class FrameKind(NamedTuple):
 
 def _storable(frame: Any) -> Any:
     """With sparse columns dense, and as text those that Parquet has no type for, as of `pd.cut`."""
-    import pandas as pd
-
     frame = frame.copy(deep=False)
     frame.columns = [str(name) for name in frame.columns]
     for at, dtype in enumerate(frame.dtypes):

@@ -20,6 +20,7 @@ from .listing import DataFile, list_files
 from .location import Location, stamp
 from .metadata import Metadata
 from .parts import Contents, FilePart, changed
+lazy from . import csv, csv_types
 
 _PIECE_COST = 1_000  # Starting on a piece counts as this many rows, so tiny files are shared out.
 _GROUPS_SEEN = 16
@@ -167,8 +168,6 @@ def _inspect(
 
 
 def _parse(file: DataFile, copy: Location, style: TextStyle, spellings: dict[str, str]) -> Contents:
-    from . import csv, csv_types
-
     with file.location.errors("read"), file.location.downloaded() as path:
         text = csv.TextFile(path, file.location, style.encoding, style.quoting)
         folded = [name.casefold() for name in text.names]

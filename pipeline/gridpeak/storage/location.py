@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, Self
 from uuid import uuid4
 
 from fsspec import AbstractFileSystem, url_to_fs
@@ -23,7 +23,6 @@ from . import local
 from .redact import USER, redact
 from .retry import StorageError, is_passing, retried
 
-T = TypeVar("T")
 Info = dict[str, Any]  # fsspec's facts about a file or folder
 
 COPY_PATIENCE = 600.0  # seconds that an object store may take to finish copying one file
@@ -44,7 +43,7 @@ class Location:
         self.fs, self.path = fs, path
 
     @classmethod
-    def of(cls, url: "str | os.PathLike[str] | Self", storage_options: Any = None) -> Self:
+    def of(cls, url: str | os.PathLike[str] | Self, storage_options: Any = None) -> Self:
         """The location of a URL, or of a local path, which is made absolute."""
         if isinstance(url, cls):
             return url
@@ -62,7 +61,7 @@ class Location:
             raise InputError(f"{redact(text)} has credentials in it; use --storage-options")
         return cls(fs, path)
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(self.fs, f"{self.path.rstrip('/')}/{name}") if name else self
 
     def __str__(self) -> str:
@@ -93,7 +92,7 @@ class Location:
         return str(self).rstrip("/").rpartition("/")[2]
 
     @property
-    def parents(self) -> list["Location"]:
+    def parents(self) -> list[Location]:
         """The folders above, the nearest first, up to a bucket, a host or the root."""
         if self.is_local:
             return [Location(self.fs, path) for path in local.parents(self.path)]
@@ -103,24 +102,24 @@ class Location:
         return [Location(self.fs, folder) for folder in folders]
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return next(iter(self.parents), self)
 
-    def resolve(self) -> "Location":
+    def resolve(self) -> Location:
         """The same place, with symbolic links followed."""
         return Location(self.fs, local.real(self.path)) if self.is_local else self
 
-    def is_same(self, other: "Location") -> bool:
+    def is_same(self, other: Location) -> bool:
         if self.is_local and other.is_local:
             return local.is_same(self.identity, other.identity)
         return str(self).rstrip("/") == str(other).rstrip("/")
 
-    def holds(self, other: "Location") -> bool:
+    def holds(self, other: Location) -> bool:
         """Whether `other` is this place or lies in it. Neither need exist."""
         other = other.resolve()
         return any(map(self.is_same, [other, *other.parents]))
 
-    def attempt(self, call: Callable[[], T]) -> T:
+    def attempt[T](self, call: Callable[[], T]) -> T:
         """The result of a call to the file system, which is repeated if it fails in passing."""
         try:
             return call() if self.is_local else retried(call)
@@ -185,7 +184,7 @@ class Location:
         self.fs.invalidate_cache()
         try:
             return self.attempt(partial(self.fs.info, self.resolve().path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def exists(self) -> bool:
@@ -207,7 +206,7 @@ class Location:
         self.fs.invalidate_cache()
         try:
             listed = self.attempt(partial(self.fs.ls, self.path, detail=True))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return {}
         found = {one["name"].rstrip("/"): one for one in listed}
         found.pop(self.path.rstrip("/"), None)
@@ -231,7 +230,7 @@ class Location:
         else:
             self._remove(partial(self.fs.rm, recursive=True))
 
-    def copy(self, target: "Location") -> None:
+    def copy(self, target: Location) -> None:
         """Copy one file. A local one gets a second name instead, where the disk allows that."""
         target.parent.make_folder()
         if self.is_local:
@@ -247,7 +246,7 @@ class Location:
             time.sleep(0.1)
         return None
 
-    def move(self, target: "Location") -> None:
+    def move(self, target: Location) -> None:
         """Rename, if this is there. An object store copies and deletes file by file instead."""
 
         def move_file(name: str) -> None:
@@ -270,7 +269,7 @@ class Location:
         if self.is_local:
             local.sync(self.path)
 
-    def each(self, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def each[T](self, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """`work` on each item, with as many calls at once as suit this file system."""
         with ThreadPoolExecutor(32 if self.fs.async_impl else 4 if self.is_local else 1) as pool:
             return list(pool.map(work, items))
@@ -282,7 +281,7 @@ class Location:
         """Turn a library's failure into one line that names this place and holds no secret."""
         try:
             yield
-        except (InputError, StorageError, MemoryError):
+        except InputError, StorageError, MemoryError:
             raise
         except Exception as error:
             if isinstance(error, OSError) and error.errno and is_passing(error):

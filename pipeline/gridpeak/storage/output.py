@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Self
+lazy import fcntl
 
 from gridpeak.errors import NoRowsError
 from gridpeak_algorithms.errors import InputError
@@ -177,8 +178,6 @@ def _is_surely_ours(name: str) -> bool:
 
 
 def _flock(folder: Path, stack: ExitStack) -> bool:
-    import fcntl
-
     handle = os.open(folder, os.O_RDONLY)
     stack.callback(os.close, handle)
     try:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import pyarrow.compute as pc
 
 from gridpeak.rows.arrow import to_arrow
 from gridpeak.rows.source import block_rows
@@ -40,7 +41,7 @@ class Piece(NamedTuple):
     # Where a table has names of its own: each column's stored name, and its type in those names.
     columns: dict[str, pa.Field] | None = None
 
-    def only(self, wanted: np.ndarray) -> "Piece":
+    def only(self, wanted: np.ndarray) -> Piece:
         """This piece of one row group, with just the rows of a mask."""
         masks = {self.groups[0]: zlib.compress(np.packbits(wanted).tobytes())}
         return self._replace(masks=masks, n_rows=int(wanted.sum()))
@@ -289,6 +290,4 @@ def _longest_entry(values: pa.Array) -> int:
     entries = getattr(values, "dictionary", values)
     if pa.types.is_decimal(entries.type) or not len(entries):
         return 0
-    import pyarrow.compute as pc
-
     return pc.max(pc.binary_length(entries.cast(pa.large_binary()))).as_py() or 0

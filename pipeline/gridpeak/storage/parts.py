@@ -68,7 +68,7 @@ class FilePart:
                     columns = [self._column(table, field, piece.file) for field in schema]
                     table = pa.RecordBatch.from_arrays(columns, schema=schema)
                 yield table.replace_schema_metadata()
-        except (InputError, StorageError):
+        except InputError, StorageError:
             _check_unchanged(piece.file)  # the likelier cause of a file that no longer reads
             raise
         _check_unchanged(piece.file)

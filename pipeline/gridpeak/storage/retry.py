@@ -4,9 +4,6 @@ import errno
 import random
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 WAITS = (0.2, 0.5, 1.0, 2.0, 4.0)  # the longest wait before each further try, in seconds
 _LASTING = (
@@ -32,7 +29,7 @@ def is_passing(error: BaseException) -> bool:
     return not isinstance(error, _LASTING)
 
 
-def retried(call: Callable[[], T]) -> T:
+def retried[T](call: Callable[[], T]) -> T:
     """The result of a call that is safe to repeat. Waits are random, so that tasks spread out."""
     for wait in WAITS:
         try:

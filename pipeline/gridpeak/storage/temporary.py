@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-_KEPT: set["TemporaryOutput"] = set()
+_KEPT: set[TemporaryOutput] = set()
 
 
 class TemporaryOutput:

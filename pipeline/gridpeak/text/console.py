@@ -1,5 +1,10 @@
 """The end of a job's log: its tables and its finding."""
 
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.table import Column, Table
+lazy from rich.text import Text  # which, unlike a string, is never read as markup
+
 from gridpeak.log import Log, printable
 
 from . import sentences, tables, verdict
@@ -63,7 +68,7 @@ def _show(table: tables.Table, log: Log) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     widths[-1] *= not _ends_in_prose(table)
     for row in table:
-        log.say("result", "  ".join(map(str.rjust, row, widths)).rstrip())
+        log.say("result", "  ".join(map(str.rjust, row, widths, strict=False)).rstrip())
 
 
 def _ends_in_prose(table: tables.Table) -> bool:
@@ -71,11 +76,6 @@ def _ends_in_prose(table: tables.Table) -> bool:
 
 
 def _show_rich(table: tables.Table) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text  # which, unlike a string, is never read as markup
-
     drawn = Table(*(Column(Text(name), justify="right") for name in table[0]), box=box.SIMPLE_HEAD)
     drawn.columns[-1].justify = "left" if _ends_in_prose(table) else "right"
     for row in table[1:]:

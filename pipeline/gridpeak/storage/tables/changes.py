@@ -18,6 +18,7 @@ from ..counted import CountedRows, TableReceipt, check_conditions
 from ..parts import FilePart
 from .pieces import pieces_of
 from .snapshot import Files, Snapshot, TableFile
+lazy from .row_hashes import row_hashes
 
 MAX_COMPARED = 100_000_000  # rows of one partition; each takes about 40 bytes on the client
 REFIT = "fit again with `gridpeak run` and --previous"
@@ -141,8 +142,6 @@ def _among(table: Snapshot, gone: Files, fresh: Files) -> Files:
 
 def _hashes(table: Snapshot, files: Files, keys: Sequence[str]) -> dict[str, np.ndarray]:
     """Of each file's rows, in their order."""
-    from .row_hashes import row_hashes
-
     schema, pieces = table.schema, defaultdict(list)
     for piece in pieces_of(table, files, keys):
         pieces[piece.file.name].append(piece)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from pyroaring import BitMap
+lazy from botocore.session import Session
 
 from gridpeak_algorithms.errors import InputError
 
@@ -125,8 +126,6 @@ def _names(kind: Any, path: tuple[str, ...], mode: str) -> Iterator[tuple[Any, s
 
 def _for_s3(fs: Any) -> dict[str, str]:
     """deltalake's settings for the endpoint and the credentials that s3fs uses."""
-    from botocore.session import Session
-
     options = fs.storage_options
     client = options.get("client_kwargs", {})
     session = Session(profile=options.get("profile"))
