@@ -1,17 +1,24 @@
 """Weighted cells: the mergeable summary of rows that every algorithm works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridpeak_algorithms.kernels.jit import kernel
+
+MANY_VALUES = 2**18  # groups x dimensions, beyond which a copy is worth avoiding
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Statistics of m groups of rows in d dimensions, sorted by key. No group is empty."""
+    """Statistics of m groups of rows in d dimensions, sorted by key. No group is empty.
+
+    Where the axes are too many to describe one by one, `variance`, `low` and `high` are views that
+    repeat one value for each group: an even share of its spread, and NaN.
+    """
 
     key: np.ndarray  # (m,) int64: the grid's name for the cell, or a cluster's label
     count: np.ndarray  # (m,) int64: rows, which say how far a statistic can be trusted
@@ -30,13 +37,20 @@ class Cells:
 
     @classmethod
     def of_points(
-        cls, points: np.ndarray, weight: np.ndarray | None = None, count: np.ndarray | None = None
+        cls,
+        points: np.ndarray,
+        weight: np.ndarray | None = None,
+        count: np.ndarray | None = None,
+        dtype: DTypeLike = np.float64,
     ) -> Self:
         """One cell for each point."""
-        mean = np.ascontiguousarray(points, np.float64)
+        mean = np.ascontiguousarray(points, dtype)
         count = np.ones(len(mean), np.int64) if count is None else count
         weight = np.asarray(count if weight is None else weight, np.float64)
-        return cls(np.arange(len(mean)), count, weight, mean, np.zeros(mean.shape), mean, mean)
+        zeros = (
+            np.broadcast_to(0.0, mean.shape) if mean.size > MANY_VALUES else np.zeros(mean.shape)
+        )
+        return cls(np.arange(len(mean)), count, weight, mean, zeros, mean, mean)
 
     def __len__(self) -> int:
         return len(self.key)
@@ -44,22 +58,32 @@ class Cells:
     @property
     def spread(self) -> np.ndarray:
         """(m,) mean squared distance from a cell's rows to its representative."""
-        return self.variance.sum(axis=1)
+        return (own := compact(self.variance)).sum(axis=1) * (self.mean.shape[1] // own.shape[1])
 
     @property
     def between(self) -> np.ndarray:
         """(d,) the weighted variance of the representatives on each axis."""
-        offsets = self.mean - np.average(self.mean, axis=0, weights=self.weight)
-        return np.average(offsets**2, axis=0, weights=self.weight)
+        shares = self.weight / self.weight.sum()
+        offsets = self.mean - np.einsum("i,ij->j", shares, self.mean)
+        return np.einsum("i,ij,ij->j", shares, offsets, offsets)
 
     @property
     def exact(self) -> bool:
         """Whether each cell is a single distinct row."""
         return bool(np.array_equal(self.low, self.high))
 
-    def take(self, index: np.ndarray) -> Self:
+    def take(self, index: Any) -> Self:
         """The cells at an index or a mask."""
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+        if getattr(index, "dtype", None) == np.bool_ and index.all():
+            return self
+        mean = self.mean[index]
+        by_axis = (compact(one)[index] for one in (self.variance, self.low, self.high))
+        rest = (repeated(one, mean.shape) for one in by_axis)
+        return type(self)(self.key[index], self.count[index], self.weight[index], mean, *rest)
+
+    def renamed(self, keys: np.ndarray) -> Self:
+        """The same cells under (m,) other, distinct keys."""
+        return replace(self, key=keys.astype(np.int64)).take(np.argsort(keys))
 
     def pool(self, groups: np.ndarray) -> Cells:
         """Join the cells that share a value of `groups` (m,), which becomes their key."""
@@ -79,6 +103,16 @@ class Cells:
         return _pooled(parts, [part.key for part in parts])
 
 
+def compact(values: np.ndarray) -> np.ndarray:
+    """(m, d) values as (m, 1), if they are a view that repeats one along the axes."""
+    return values if values.strides[1] else values[:, :1]
+
+
+def repeated(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The way back from `compact`."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)
+
+
 def _pooled(parts: Sequence[Cells], groups: Sequence[np.ndarray]) -> Cells:
     """Needs no memory beyond the result's, which matters for wide cells."""
     key, slot = np.unique(np.concatenate(groups).astype(np.int64), return_inverse=True)
@@ -90,8 +124,9 @@ def _pooled(parts: Sequence[Cells], groups: Sequence[np.ndarray]) -> Cells:
         at, slot = np.split(slot, [len(part)])
         np.add.at(count, at, part.count)
         given = part.weight, part.mean, part.variance, part.low, part.high
-        plain = [np.require(one, np.float64, ["C", "W"]) for one in given]
-        _absorb(at, *plain, *pooled)
+        for start in range(0, len(at), step := 2**18 // shape[1] + 1):
+            plain = [np.require(one[start : start + step], np.float64, ["C", "W"]) for one in given]
+            _absorb(at[start : start + step], *plain, *pooled)
     mean += shift
     return Cells(key, count, weight, mean, variance, low, high)
 

@@ -56,6 +56,7 @@ class Clustering:
     notes: tuple[str, ...] = ()  # sentences for the user
     stability: np.ndarray | None = None  # (k,) from 0 to 1: how well a cluster survives resampling
     levels: Levels | None = None
+    of_rows: np.ndarray | None = None  # about the rule's labels of `rows`, if the fit has them
 
     @property
     def n_clusters(self) -> int:
@@ -63,6 +64,11 @@ class Clustering:
             return len(self.rule.centres)
         pinned = NOISE if self.pinned is None else self.pinned.max(initial=NOISE)
         return int(max(self.labels.max(), pinned)) + 1
+
+
+def reads_rows(rule: Rule | None) -> bool:
+    """Whether it says that it is quickest on row-major points."""
+    return getattr(rule, "reads_rows", False)
 
 
 def check_k(k: int, cells: Cells) -> None:

@@ -31,6 +31,7 @@ class Method:
     options: tuple[str, ...] = ()  # the names of those that it takes, as in `Options`
     outputs: tuple[str, ...] = ("distance", "outlier")  # what `--add` can write for each row
     centre_based: bool = False  # It labels a row by its centres, and can fit on the sample alone.
+    many_clusters: bool = False  # It finds very many on a large sample, with no need of cells.
     nested: bool = False  # Its clusters for a larger k only split those for a smaller one.
     suggests: bool = False  # Its `Prepared` has `suggest`.
     exact: bool = False  # It works on all rows and not on cells, so its module is its `driver`.
@@ -81,7 +82,9 @@ METHODS = {
         "gridpeak_algorithms.gsdpc",
         ("k", "neighbors", "min_cluster_size", "noise", "centres", "level", "constraints"),
         ("distance", "outlier", "strength", "levels"), nested=True, suggests=True),
-    "kmeans": Method("gridpeak_algorithms.kmeans", ("k", "init", "passes"), centre_based=True),
+    "kmeans": Method(
+        "gridpeak_algorithms.kmeans", ("k", "init", "passes"), centre_based=True,
+        many_clusters=True),
     "gsdpc-paper": Method(
         "gridpeak_algorithms.gsdpc_paper", ("k", "divisions", "constraints"), nested=True),
     "dpc": Method("gridpeak_algorithms.dpc", ("k", "kernel", "cutoff", "halo"), nested=True),

@@ -10,6 +10,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.kernels.arrays import by_column
+from gridpeak_algorithms.kernels.jit import strict_kernel
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 
 from .impute import Imputer
@@ -156,9 +158,7 @@ class UnitSphere(_Sphere):
         if self.imputer:  # A row of zeros has no direction, so it is missing too.
             rows = self.imputer.fill(np.where(rows.any(axis=1, keepdims=True), rows, np.nan))
         # Summed axis by axis, so that a row's length does not depend on the size of its batch.
-        squares = np.zeros(len(rows))
-        for column in rows.T:
-            squares += np.square(column, dtype=np.float64)
+        _add_squares(by_column(rows), squares := np.zeros(len(rows)))
         return rows / np.sqrt(squares).astype(rows.dtype)[:, None]
 
 
@@ -198,6 +198,13 @@ class Globe(_Sphere):
         ring = np.cos(latitude)
         axes = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)
         return (self.radius * np.array(axes)).T
+
+
+@strict_kernel
+def _add_squares(columns: np.ndarray, squares: np.ndarray) -> None:
+    for column in columns:
+        for i in range(len(squares)):
+            squares[i] += np.float64(column[i]) * np.float64(column[i])
 
 
 IDENTITY = Transform()

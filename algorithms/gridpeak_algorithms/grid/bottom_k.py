@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.kernels.arrays import by_column, take_rows
+from gridpeak_algorithms.kernels.arrays import by_column, by_row, lent, take_rows, transpose_plain
 from gridpeak_algorithms.kernels.jit import kernel
 
 ALL = np.uint64(2**64 - 1)
@@ -42,9 +43,9 @@ class Sample:
         hashes, points, weight, count = arrays
         return type(self)(hashes, points, weight, count, ids, self.complete and len(self) <= size)
 
-    def cells(self) -> Cells:
+    def cells(self, dtype: DTypeLike = np.float64) -> Cells:
         """Each sampled row as a cell."""
-        return Cells.of_points(self.points, self.weight, self.count)
+        return Cells.of_points(self.points, self.weight, self.count, dtype)
 
     @staticmethod
     def merge(parts: Sequence[Sample], size: int) -> Sample:
@@ -61,10 +62,11 @@ class Sample:
 
         # Wide rows are too large to join first and pick afterwards.
         kind = np.result_type(*(part.points for part in parts))
-        points = np.empty((len(first), parts[0].points.shape[1]), kind)
+        points = lent((len(first), parts[0].points.shape[1]), kind)
         for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
             ours = np.flatnonzero((first < end) & (first >= end - len(part)))
-            points[ours] = part.points[first[ours] - end]
+            for some in np.array_split(ours, part.points.size // 2**20 + 1):
+                points[some] = part.points[first[some] - end]
         return Sample(
             hashes[first],
             points,
@@ -110,7 +112,7 @@ class Sampler:
             fresh = np.empty(len(self.slot) - self.used, np.int64)
             done, added = self._insert(rows, hashes, weights, fresh)
             slots, fresh = self.slot[self.used : self.used + added], fresh[:added]
-            self.points[slots] = take_rows(points, fresh)
+            self.points[slots] = _rows_at(points, fresh)
             if ids_of is not None and added:
                 ids = ids_of(fresh)
                 self.ids = np.empty(len(self.slot), ids.dtype) if self.ids is None else self.ids
@@ -125,9 +127,10 @@ class Sampler:
         """The sample of the rows so far."""
         order = np.argsort(self.hashes[: self.used])[: self.size]
         slots = self.slot[order]
+        points = lent((len(slots), self.points.shape[1]), self.points.dtype)
         return Sample(
             self.hashes[order],
-            self.points.take(slots, axis=0),
+            self.points.take(slots, axis=0, out=points, mode="clip"),  # which needs no buffer
             self.weight[order],
             self.count[order],
             None if self.ids is None else self.ids[slots],
@@ -156,11 +159,30 @@ class Sampler:
         self.used, self.table = self.size, self.table[:0]
 
 
+def _rows_at(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Where many wide rows are wanted, turning all is quicker than gathering them by column."""
+    is_dense = points.flags.c_contiguous or (8 * len(rows) > len(points) and points.shape[1] >= 32)
+    return by_row(points)[rows] if is_dense else take_rows(points, rows)
+
+
 def hash_rows(points: np.ndarray, seed: int) -> np.ndarray:
     """(n,) uint64 hashes of the rows' values. The float width and the sign of zero do not count."""
     hashes = np.full(len(points), (seed + 1) * 0x9E3779B97F4A7C15 % 2**64, np.uint64)
-    _hash(by_column(points), hashes)
+    if points.flags.c_contiguous and points.size >= 2**18 and points.shape[1] >= 32:
+        _hash_by_row(by_row(points), hashes)
+    else:
+        _hash(by_column(points), hashes)
     return hashes
+
+
+@kernel
+def _hash_by_row(rows: np.ndarray, hashes: np.ndarray) -> None:
+    """A few rows at a time are turned into columns, within the cache."""
+    for start in range(0, len(rows), 32):
+        some = rows[start : start + 32]
+        columns = np.empty((rows.shape[1], len(some)), rows.dtype)
+        transpose_plain(some, columns)
+        _hash(columns, hashes[start : start + 32])
 
 
 @kernel
@@ -168,9 +190,8 @@ def _hash(columns: np.ndarray, hashes: np.ndarray) -> None:
     for start in range(0, len(hashes), 2048):
         block = hashes[start : start + 2048]
         for j in range(len(columns)):
-            column = columns[j, start : start + 2048]
             for i in range(len(block)):
-                h = block[i] ^ np.float64(column[i] + 0.0).view(np.uint64)
+                h = block[i] ^ np.float64(columns[j, np.uint64(start + i)] + 0.0).view(np.uint64)
                 h = (h ^ (h >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
                 block[i] = h ^ (h >> np.uint64(29))
         for i in range(len(block)):

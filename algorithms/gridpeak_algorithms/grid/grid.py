@@ -16,7 +16,7 @@ from .box_tree import BoxTree
 from .voronoi import Voronoi
 
 RINGS = 8
-_BOX_FEATURES = 8  # Above this, boxes cut across clusters.
+BOX_FEATURES = 8  # Above this, boxes cut across clusters.
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,12 @@ class CellAccumulator:
 
 def sample_cells(grid: Grid, sample: Sample) -> Cells:
     """The cells of the sampled rows alone: exact if the sample is complete."""
-    return sample.cells().pool(grid.keys(column_major(sample.points)))
+    return sample.cells(sample.points.dtype).pool(sample_keys(grid, sample))
+
+
+def sample_keys(grid: Grid, sample: Sample) -> np.ndarray:
+    pieces = np.array_split(sample.points, sample.points.size // 2**22 + 1)
+    return np.concatenate([grid.keys(column_major(piece)) for piece in pieces])
 
 
 def coarsen(cells: Cells, size: int, seed: int = 0) -> tuple[Cells, np.ndarray]:
@@ -121,7 +126,7 @@ def margin(n_features: int) -> float:
 
 
 def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> BoxTree | Voronoi:
-    if np.count_nonzero((points != points[0]).any(axis=0)) <= _BOX_FEATURES:
+    if np.count_nonzero((points != points[0]).any(axis=0)) <= BOX_FEATURES:
         # A wide box may be split with fewer rows than usual, which sharpens the edges of clusters.
         min_rows = min(rows_per_leaf, 4) + 1
         return BoxTree.build(points, min(size, len(points) // rows_per_leaf), min_rows)
@@ -135,7 +140,7 @@ def _add_rings(
     columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray, out: np.ndarray
 ) -> None:
     """Turn each row's leaf into its key. `out` starts at 0, and gets the squared distances."""
-    step = 512 if len(columns) <= _BOX_FEATURES else 16_384  # A block reads all the centres.
+    step = 512 if len(columns) <= BOX_FEATURES else 16_384  # A block reads all the centres.
     for start in range(0, len(keys), step):
         block, squares = keys[start : start + step], out[start : start + step]
         for j in range(len(columns)):

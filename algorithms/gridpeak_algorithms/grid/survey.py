@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gridpeak_algorithms.features.transform import Transform
-from gridpeak_algorithms.kernels.arrays import by_column
+from gridpeak_algorithms.kernels.arrays import column_major
 
 from .bottom_k import Sample
 
@@ -66,8 +66,9 @@ class Survey:
         if sample.complete:
             return True
         shares = sample.weight / sample.weight.sum()
-        columns = by_column(sample.points)
-        low, high = columns.min(axis=1), columns.max(axis=1)
+        # NumPy is slow on short rows, and long ones are costly to copy.
+        points = column_major(sample.points) if len(self.low) < 32 else sample.points
+        low, high = points.min(axis=0), points.max(axis=0)
         beyond = np.maximum(low - self.low, self.high - high)
         return bool(
             abs(sample.weight.sum() / sample.rate / self.weight - 1) < 4 / np.sqrt(len(sample))

@@ -1,8 +1,11 @@
 """Kernels run along columns. These functions bring rows into that layout and keep them in it."""
 
+import math
+
 import numpy as np
 
 from .jit import kernel
+from .simd import transpose_tile
 
 
 def by_column(points: np.ndarray) -> np.ndarray:
@@ -12,6 +15,11 @@ def by_column(points: np.ndarray) -> np.ndarray:
     columns = np.empty(points.shape[::-1], points.dtype)
     transpose(points, columns)
     return columns
+
+
+def by_row(points: np.ndarray) -> np.ndarray:
+    """The same (n, d) points with each row in one piece, and read-only as Arrow's are."""
+    return read_only(points if points.flags.c_contiguous else by_column(points.T))
 
 
 def column_major(points: np.ndarray) -> np.ndarray:
@@ -26,20 +34,57 @@ def take_rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return points.T.take(rows, axis=1).T
 
 
-@kernel
 def transpose(rows: np.ndarray, columns: np.ndarray) -> None:
-    """`columns[:] = rows.T`, a few rows at a time, so that they stay in the cache."""
-    for start in range(0, len(rows), 32):
-        some = rows[start : start + 32]
-        for j in range(len(columns)):
-            for i in range(len(some)):
-                columns[j, np.uint64(start + i)] = some[i, j]
+    """`columns[:] = rows.T`."""
+    is_plain = rows.dtype == columns.dtype and rows.flags.c_contiguous & columns.flags.c_contiguous
+    if is_plain and rows.size >= 2**16:
+        transpose_plain(read_only(rows), columns)
+    else:
+        columns[:] = rows.T
+
+
+def lent(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array whose memory, if it is large, goes back to the system when it is freed.
+
+    The C library keeps blocks under 32 MB for the thread that had them. Unused pages cost nothing.
+    """
+    size = math.prod(shape)
+    spare = 2**25 // dtype.itemsize if size * dtype.itemsize > 2**22 else 0
+    return np.empty(max(size, spare), dtype)[:size].reshape(shape)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written to, like Arrow's, so that a kernel is compiled for one kind."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @kernel
-def all_finite(columns: np.ndarray) -> bool:
-    """`np.isfinite(columns).all()` of a contiguous array, with no mask to write."""
-    values, finite = columns.reshape(-1), True
+def transpose_plain(rows: np.ndarray, columns: np.ndarray) -> None:
+    """`transpose` between contiguous arrays of one type, in squares that stay in the cache."""
+    n, d = rows.shape
+    whole_n, whole_d = n - n % 8, d - d % 8
+    for top in range(0, whole_n, 64):
+        for j in range(0, whole_d, 8):
+            for i in range(top, min(top + 64, whole_n), 8):
+                transpose_tile(rows, i * d + j, columns, j * n + i)
+        for j in range(whole_d, d):
+            for i in range(top, min(top + 64, whole_n)):
+                columns[j, np.uint64(i)] = rows[np.uint64(i), j]
+    for i in range(whole_n, n):
+        for j in range(d):
+            columns[j, i] = rows[i, j]
+
+
+def all_finite(points: np.ndarray) -> bool:
+    """`np.isfinite(points).all()`, with no mask to write."""
+    return _all_finite(read_only(points.ravel("K")))
+
+
+@kernel
+def _all_finite(values: np.ndarray) -> bool:
+    finite = True
     for i in range(len(values)):
         finite &= values[i] - values[i] == 0
     return finite

@@ -1,6 +1,7 @@
 """Mini-batch K-means on weighted cells, polished and rescued from local optima."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,15 +11,23 @@ from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.transform import IDENTITY, Transform
 from gridpeak_algorithms.kernels.arrays import column_major
 from gridpeak_algorithms.spatial.lloyd import Solution, assign, hartigan, lloyd, pulls, seed_centres
-from gridpeak_algorithms.spatial.nearest_centre import nearest_labels
+from gridpeak_algorithms.spatial.nearest_centre import (
+    Search,
+    is_small_search,
+    nearest_labels,
+    suits_codes,
+)
 from gridpeak_algorithms.spatial.pairwise import pairwise_squares
 
 from .auto_k import find_groups, strays
+from .many import is_many, partition
 
 _BATCH = 1024
 _SMALL = 2**19  # points x centres x (d + 2), up to which several starts are tried
 _STARTS = 12
 _SEEDING_WORK, _RESCUE_WORK = 2**30, 2**31  # in points x centres x d, times trials or rounds
+_SEARCH_WORK = 2**26  # points x centres x (d + 8) from which many centres are found in `many`
+_POLISH_WORK = 2**31  # and for the steps of Lloyd that follow, in points x centres x d
 _PATIENCE = 10  # further rescue rounds, without which a search now and then rests 1% too high
 _ROUGH = 1e-4  # relative gain in inertia below which the search moves on
 
@@ -34,7 +43,23 @@ class Centres:
             raise ValueError("the centres do not form a table")
 
     def labels(self, points: np.ndarray) -> np.ndarray:
-        return nearest_labels(points, self.centres)
+        """The first large batch sets the search up, so it should be rows and not their means."""
+        if points.dtype not in self._searches:
+            if is_small_search(points, self.centres):
+                return nearest_labels(points, self.centres)
+            self._searches[points.dtype] = Search(self.centres, points)
+        return self._searches[points.dtype].labels(points)
+
+    @property
+    def reads_rows(self) -> bool:
+        return suits_codes(self.centres)
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return type(self), (self.centres,)  # without the searches
+
+    @cached_property
+    def _searches(self) -> dict[np.dtype, Search]:
+        return {}
 
 
 def fit(
@@ -52,17 +77,24 @@ def fit(
     """
     rows = cells if rows is None else rows
     chosen: dict[str, float] = {}
-    if init is None:
+    steps = 300
+    if init is None and k and _is_large(rows, k):
+        found = partition(rows.mean, rows.weight, k, seed)
+        init = found.means.astype(np.float64)
+        if not (steps := min(_POLISH_WORK // (rows.mean.size * k), steps)):
+            rule = Centres(transform.project(init))
+            labels = nearest_labels(cells.mean, rule.centres)
+            return Clustering(labels, rule, of_rows=found.labels)
+    elif init is None:
         init, rows, chosen = start(cells, rows, k, seed)
     elif init.shape != (k or len(init), cells.mean.shape[1]):
         raise InputError(
             f"init must be {k or len(init)} centres of {cells.mean.shape[1]} values each"
         )
     tolerance = 0 if len(rows) == len(cells) else _ROUGH
-    rule = Centres(
-        lloyd(column_major(rows.mean), rows.weight, init, 300, tolerance, transform.project).centres
-    )
-    return Clustering(rule.labels(cells.mean), rule, chosen=chosen)
+    points = column_major(rows.mean)
+    rule = Centres(lloyd(points, rows.weight, init, steps, tolerance, transform.project).centres)
+    return Clustering(nearest_labels(cells.mean, rule.centres), rule, chosen=chosen)
 
 
 def start(
@@ -75,6 +107,8 @@ def start(
     if k is None:
         centres = find_groups(rows, seed)
         return centres, rows.take(~strays(rows)), {"k": len(centres)}
+    if _is_large(rows, k):
+        return partition(rows.mean, rows.weight, k, seed).means.astype(np.float64), rows, {}
     basis = cells if len(cells) >= 4 * k else max(cells, rows, key=len)
     check_k(k, basis)
     small = k > 1 and len(basis) * k * (basis.mean.shape[1] + 2) <= _SMALL
@@ -121,6 +155,11 @@ def rescue(
             depth = depth - 1 if depth <= 5 else depth // 2
         best = min(best, trial, key=lambda solution: solution.inertia)
     return best
+
+
+def _is_large(rows: Cells, k: int) -> bool:
+    m, d = rows.mean.shape
+    return is_many(k, d) and k <= m and m * k * (d + 8) >= _SEARCH_WORK
 
 
 def _thorough(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Solution:

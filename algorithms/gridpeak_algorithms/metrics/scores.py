@@ -66,11 +66,12 @@ def draw(cells: Cells, size: int, seed: int, *, complete: bool) -> Draw:
     return Draw(points, np.ones(n), index, False)
 
 
-def inertia(clusters: Cells, centres: np.ndarray) -> float:
-    """The weighted sum of squared distances from the rows to their clusters' (k, d) centres."""
+def inertia(clusters: Cells, centres: np.ndarray, own: np.ndarray | None = None) -> float:
+    """The weighted sum of squared distances from the rows to their clusters' `own` centres."""
     if not len(clusters):
         return np.nan
-    return float(clusters.weight @ (clusters.spread + ((clusters.mean - centres) ** 2).sum(axis=1)))
+    own = np.arange(len(clusters)) if own is None else own
+    return float(clusters.weight @ (clusters.spread + _squares_from(clusters.mean, centres, own)))
 
 
 def calinski_harabasz(clusters: Cells) -> float:
@@ -91,8 +92,7 @@ def davies_bouldin(clusters: Cells, rows: Draw, members: np.ndarray) -> float:
     k = len(clusters)
     if not 2 <= k <= MOST_CLUSTERS:
         return np.nan
-    offsets = rows.points - clusters.mean[members]
-    squares = np.einsum("ij,ij->i", offsets, offsets)
+    squares = _squares_from(rows.points, clusters.mean, members)
     mass, first, second = (
         np.bincount(members, rows.weights * power, k) for power in (1, np.sqrt(squares), squares)
     )
@@ -201,6 +201,12 @@ def silhouette_values(
     outside = (sums / mass).min(axis=1)
     larger = np.maximum(inside, outside)
     return np.divide(outside - inside, larger, out=np.zeros(n), where=(others > 0) & (larger > 0))
+
+
+def _squares_from(points: np.ndarray, centres: np.ndarray, own: np.ndarray) -> np.ndarray:
+    pieces = np.array_split(np.arange(len(points)), points.size // 2**18 + 1)
+    offsets = (points[some] - centres[own[some]] for some in pieces)
+    return np.concatenate([np.vecdot(one, one) for one in offsets])
 
 
 def _squares(points: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

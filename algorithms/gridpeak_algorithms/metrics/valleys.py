@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.cells import MANY_VALUES, Cells
 from gridpeak_algorithms.clustering import NOISE
-from gridpeak_algorithms.grid.accumulate import summarise
 from gridpeak_algorithms.grid.bottom_k import hash_rows
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.spatial.knn import neighbours
+from gridpeak_algorithms.spatial.shortlists import near_few
 
 DEEP = 0.85  # as between two equal Gaussians that lie 4.5 standard deviations apart
 SHALLOW = 0.15  # and 2.6 apart
@@ -32,6 +32,7 @@ _DEEP_EVIDENCE = 2  # more for a deep one
 _PAIRED_VALUES = 2**19  # rows x dimensions up to which each row is compared with all others
 _MISLABELLED = 0.005  # the share of rows among another cluster's that may be slips
 _PROBES, _NEIGHBOURS = 32, 13
+_CLEAR = 5  # radii around an isolated cluster
 
 
 class Margins(NamedTuple):
@@ -69,7 +70,7 @@ def valley_depths(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     """
     if len(np.unique(labels[labels != NOISE])) < 2:
         return np.zeros(k)
-    points = points - np.median(points[:256], axis=0).astype(np.float64)
+    points = points - np.median(points[:256], axis=0)
     depths = _depths(points, labels, k, _margins(points, labels, None))
     n = np.clip(min(256 * k, _PAIRED_VALUES // points.shape[1]), 4096, 8192)
     points, labels = points[:n], labels[:n]
@@ -96,6 +97,9 @@ def isolated(
     seen = np.bincount(labels + 1, minlength=k + 1)[1:]
     asked = np.flatnonzero((seen < 8 * _FEWEST) & (clusters.count >= 2 * np.maximum(seen, _FEWEST)))
     asked, found = asked[np.argsort(-clusters.count[asked])[:4096]], np.zeros(k, bool)
+    if len(asked) and _are_many(clusters.mean):  # Most such have another's mean too near.
+        squares = near_few(clusters.mean[asked], clusters.mean, 2)[0][:, 1]
+        asked = asked[squares > _CLEAR**2 * clusters.spread[asked]]
     if k < 2 or not len(asked):
         return found
     others, names = np.concatenate([points, clusters.mean]), np.append(labels, np.arange(k))
@@ -103,7 +107,7 @@ def isolated(
     clear = distances.min(axis=1, where=names[near] != asked[:, None], initial=np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         radii = clear / np.maximum(np.sqrt(clusters.spread[asked]), step)
-    found[asked] = (radii > 5) & (rate * clusters.count[asked] * radii ** min(d, 2) > 30)
+    found[asked] = (radii > _CLEAR) & (rate * clusters.count[asked] * radii ** min(d, 2) > 30)
     return found
 
 
@@ -117,6 +121,7 @@ def _margins(points: np.ndarray, labels: np.ndarray, only: np.ndarray | None) ->
     """To the nearest rows, for the rows in the mask `only`; with None, all rows' to the means."""
     by_means = only is None
     home, squares = np.full(len(points), NOISE), np.zeros((len(points), 2))
+    own_norms = np.vecdot(points, points)
     first = _halves(points, labels)
     for half in first, ~first:
         known = ~half & (labels != NOISE)
@@ -125,17 +130,33 @@ def _margins(points: np.ndarray, labels: np.ndarray, only: np.ndarray | None) ->
         if len(np.unique(names)) < 2:
             continue
         if by_means:
-            means = summarise(sites, np.ones(len(sites)), names)
-            sites, names = means.mean, means.key
-        norms = (sites**2).sum(axis=1)
-        for rows in np.array_split(asked, len(asked) * len(sites) // 2**18 + 1):
+            sites, names = _means(sites, names)
+        if by_means and _are_many(sites):
+            found, near = near_few(points[asked], sites, 2)
+            home[asked], squares[asked] = names[near[:, 0]], found - own_norms[asked, None]
+            continue
+        norms = np.vecdot(sites, sites)
+        for rows in np.array_split(asked, len(asked) * len(sites) // 2**19 + 1):
             _two_nearest(points[rows] @ sites.T, norms, names, rows, home, squares)
-    squares = (squares + (points**2).sum(axis=1)[:, None]).clip(0)
+    squares = (squares + own_norms[:, None]).clip(0)
     length = np.diff(np.sqrt(squares))[:, 0]
     if not by_means:
         return Margins(home, length, length, 0)
     margin = np.diff(squares)[:, 0]  # This grows evenly with the distance to a straight border.
     return Margins(home, margin, length, np.median(margin) / 2)
+
+
+def _means(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each label's points, and the labels."""
+    order = np.argsort(labels, kind="stable")
+    names, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
+    means = np.add.reduceat(points[order], starts)
+    means /= counts[:, None]
+    return means, names
+
+
+def _are_many(means: np.ndarray) -> bool:
+    return means.size > MANY_VALUES and len(means) >= 256
 
 
 def _halves(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -200,12 +221,15 @@ def _thinnings(points: np.ndarray, doubts: list[Doubt]) -> dict[int, float]:
     """
     if not doubts:
         return {}
-    least = np.quantile(neighbours(points, points[:_PROBES], _NEIGHBOURS)[0][:, -1], 0.1)
-    doubts = [one for one in doubts if 2 * least < one.width]
+    norms, rank = np.vecdot(points, points), min(_NEIGHBOURS, len(points)) - 1
+    squares = norms[:_PROBES, None] + norms - 2 * points[:_PROBES] @ points.T
+    least = np.quantile(np.sqrt(np.partition(squares, rank)[:, rank].clip(0)), 0.1)
+    if not (doubts := [one for one in doubts if 2 * least < one.width]):
+        return {}
     probes = [
         rows[:: -(-len(rows) // _PROBES)] for one in doubts for rows in (one.border, one.middle)
     ]
-    asked = points[np.concatenate([np.zeros(0, np.int64), *probes])]
+    asked = points[np.concatenate(probes)]
     distances = neighbours(points, asked, _NEIGHBOURS)[0][:, 1:]
     near, found = np.split(distances, np.cumsum([len(rows) for rows in probes])), {}
     for doubt, border, middle in zip(doubts, near[::2], near[1::2], strict=False):

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gridpeak_algorithms.kernels.arrays import by_column, take_rows
+from gridpeak_algorithms.kernels.arrays import by_column, by_row, take_rows
 from gridpeak_algorithms.kernels.jit import in_threads, kernel
 from gridpeak_algorithms.kernels.simd import fill, if_less, load, single, store
+
+from .byte_codes import ByteCodes
+from .leading_axes import axes_for_bounds
 
 _BLOCK = 128  # rows that a kernel copies into a tile, from which it reads them for each centre
 
@@ -20,14 +23,44 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nda
     """
     if len(centres) < 32 or len(points) * centres.size < 2**22:
         return by_differences(points, centres)
-    labels = _screened(points, centres)
+    labels = nearest_labels(points, centres)
     return labels, squared_distances(points, centres, labels)
 
 
 def nearest_labels(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The labels of `nearest` alone."""
-    screen = len(centres) > 4 and len(points) * centres.size >= 2**21
-    return _screened(points, centres) if screen else by_differences(points, centres)[0]
+    if suits_codes(centres) and not is_small_search(points, centres):
+        return Search(centres, points, len(points)).labels(points)
+    return _by_floats(points, centres)
+
+
+class Search:
+    """`nearest_labels` for about `n_rows` points like the `probes`, a batch at a time.
+
+    Each way of searching settles what it can, and leaves the other rows to a costlier one.
+    """
+
+    def __init__(self, centres: np.ndarray, probes: np.ndarray, n_rows: float = np.inf) -> None:
+        self.centres, self._codes = _in_fours(centres, centres[-1], probes.dtype), []
+        if suits_codes(centres):
+            axes = axes_for_bounds(centres, probes) if n_rows > 2**15 else None
+            own = self.centres[: len(centres)]
+            self._codes = [] if axes is None else [ByteCodes(own, probes, axes)]
+            self._codes.append(ByteCodes(own, probes))
+
+    def labels(self, points: np.ndarray) -> np.ndarray:
+        if not self._codes:
+            return _by_floats(points, self.centres)
+        labels = self._codes[0].nearest(rows := by_row(points))
+        for codes in self._codes[1:]:
+            labels[labels < 0] = codes.nearest(rows[labels < 0])
+        labels[labels < 0] = _by_floats(rows[labels < 0], self.centres)
+        return labels
+
+
+def is_small_search(points: np.ndarray, centres: np.ndarray) -> bool:
+    """Whether it is done before a `Search` would be set up."""
+    return len(points) < 256 or len(points) * centres.size < 2**24
 
 
 def by_differences(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,8 +97,20 @@ def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarra
     return squares
 
 
+def suits_codes(centres: np.ndarray) -> bool:
+    """With fewer centres, coding a row costs more than it spares."""
+    return len(centres) * min(centres.shape[1], 64) >= 2**13
+
+
+def _by_floats(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    screen = len(centres) > 4 and len(points) >= 64 and len(points) * centres.size >= 2**21
+    return _screened(points, centres) if screen else by_differences(points, centres)[0]
+
+
 def _in_fours(rows: np.ndarray, filler: Any, dtype: Any) -> np.ndarray:
     """The rows, filled up to a multiple of four: kernels take that many centres at a time."""
+    if not len(rows) % 4:
+        return np.require(rows, dtype, ["C", "W"])
     padded = np.empty((len(rows) + -len(rows) % 4, *rows.shape[1:]), dtype)
     padded[: len(rows)], padded[len(rows) :] = rows, filler
     return padded

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .leading_axes import few_of
+
 
 def pairwise_squares(points: np.ndarray) -> np.ndarray:
     """(n, n) among (n, d) points. Good for ranking; close pairs are off by rounding."""
@@ -14,9 +16,9 @@ def square_blocks(
     points: np.ndarray, others: np.ndarray, step: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """`step` of the (n, d) points at a time, with their (step, m) squares to the (m, d) others."""
-    middle = np.median(others, axis=0).astype(np.float64)  # Products far from 0 lose precision.
+    middle = np.median(few_of(others, 1024), axis=0)  # Products far from 0 lose precision.
     others = others - middle
-    norms = (others**2).sum(axis=1)
+    norms = np.vecdot(others, others)
     for start in range(0, len(points), step):
         some = points[start : start + step] - middle
         squares = norms + (some**2).sum(axis=1)[:, None] - 2 * some @ others.T

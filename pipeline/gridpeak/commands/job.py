@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from gridpeak.errors import NoRowsError
 from gridpeak.evaluation.examples import example_rows, write_examples
+from gridpeak.evaluation.sampled import WIDE
 from gridpeak.evaluation.summary import build_summary, empty_summary
 from gridpeak.execution.connect import connect
 from gridpeak.execution.runner import Runner, one_blas_thread
@@ -28,7 +30,16 @@ from gridpeak.storage.frames import FrameKind
 from gridpeak.storage.inputs import FileSource, require_unchanged, source_locations
 from gridpeak.storage.labels import Destination
 from gridpeak.storage.location import Location
-from gridpeak.storage.manifest import CORES, EXAMPLES, LABELS, MODEL, OUTLINES, REPORT, SUMMARY
+from gridpeak.storage.manifest import (
+    CORES,
+    EXAMPLES,
+    LABELS,
+    MODEL,
+    OUTLINES,
+    REPORT,
+    STATE_ENDING,
+    SUMMARY,
+)
 from gridpeak.storage.output import Output
 from gridpeak.storage.retry import StorageError
 from gridpeak.storage.tables.finding import from_catalog
@@ -124,8 +135,12 @@ class Job:
         # The state holds rows of the fit, which the readers of other rows' labels need not see.
         is_fit = self.call.command != "predict"
         judged = model if is_fit else replace(model, known_state=None)
-        with self.log.step("describe"), one_blas_thread():  # Its products are small.
-            summary = build_summary(judged, labelled) | sections
+        threads = nullcontext() if model.reader.n_dimensions >= WIDE else one_blas_thread()
+        with ThreadPoolExecutor(1) as pool:  # A large state waits for the disk meanwhile.
+            saved = pool.submit(_store, model, staging, with_state=is_fit)
+            with self.log.step("describe"), threads:
+                summary = build_summary(judged, labelled) | sections
+        saved.result()
         summary = self._signed(summary, options.require)
         strata = labelled and labelled.strata
         examples = example_rows(strata, options.label_column) if strata else None
@@ -136,7 +151,6 @@ class Job:
         home = replace(self.home, labels=files)
         named = tuple(map(str, files))
         result = Result(model, summary, tuple(compared), str(folder), named, home, examples)
-        save_model(model, staging / MODEL, with_state=is_fit)
         if "geo" in model.parameters:
             _write_text(json.dumps(outlines(judged, labelled, summary)), staging / OUTLINES)
         if options.report and is_fit:
@@ -282,6 +296,13 @@ def _excusing_no_rows(options: Options, saved: Model | None) -> Iterator[None]:
             raise InputError(
                 f"{error.with_flags}. Without --previous there is no model to pass on"
             ) from None
+
+
+def _store(model: Model, staging: Location, *, with_state: bool) -> None:
+    save_model(model, staging / MODEL, with_state=with_state)
+    with staging.errors("write", StorageError):
+        for name in [MODEL, MODEL + STATE_ENDING][: 1 + with_state]:
+            (staging / name).sync()
 
 
 def _write_text(text: str, location: Location) -> None:

@@ -18,6 +18,7 @@ from gridpeak.options.keywords import CompareOptions, Path, SweepOptions
 from gridpeak.options.python import command
 from gridpeak.steps.cluster import cluster, cluster_each
 from gridpeak.steps.fit import build_state
+from gridpeak.steps.grid import has_many_centres
 from gridpeak.steps.label import Labelled
 from gridpeak.steps.labeller import Labeller
 from gridpeak_algorithms.errors import InputError
@@ -76,7 +77,8 @@ def sweep(input: Inputs, output: Path | None = None, **options: Unpack[SweepOpti
             sample_will_do=METHODS[parsed.algorithm].centre_based,
         )
         with job.log.step("cluster"):
-            ks = _range_of(parsed, len(state.cells))
+            is_many = has_many_centres(replace(parsed, k=max(parsed.ks)), state.reader.n_dimensions)
+            ks = _range_of(parsed, len(state.all_sampled if is_many else state.cells))
             *fitted, natural = cluster_each(state, parsed, [*ks, None])
             models = dict(zip(ks, fitted, strict=True))
         with job.log.step("score"):

@@ -25,7 +25,7 @@ def centres_of(clusters: Cells, reader: Reader) -> dict[str, Any]:
         "radius": transform.from_straight(np.sqrt(squares)),
         "centre": spelled(reader, transform.restore(centres)),
     }
-    if transform.is_geographic or not len(clusters):
+    if transform.is_geographic or np.isnan(clusters.low[:1]).all():  # or none is known by axis
         return fields
     n = max(_DETAILED_VALUES // centres.shape[1], 1)
     fields["std"] = transform.deviations(centres[:n], deviation[:n])

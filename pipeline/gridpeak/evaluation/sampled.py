@@ -4,8 +4,11 @@ import numpy as np
 
 from gridpeak.model.model import Model
 from gridpeak.steps.label import Labelled
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.grid.bottom_k import Sample
+
+WIDE = 64  # dimensions from which the products of sampled rows take most of the time
 
 
 def sampled_rows(model: Model, labelled: Labelled | None, size: int) -> tuple[Sample, np.ndarray]:
@@ -17,6 +20,11 @@ def sampled_rows(model: Model, labelled: Labelled | None, size: int) -> tuple[Sa
         return labelled.sample, np.zeros(0, np.int32)
     rows = model.state.survey.sample.head(size)
     return rows, model.labels_of(rows.points)
+
+
+def cells_of(sample: Sample) -> Cells:
+    """Wide rows stay in their own float width, which is enough to judge them."""
+    return sample.cells(sample.points.dtype if sample.points.shape[1] >= WIDE else np.float64)
 
 
 def positions(keys: np.ndarray, ids: np.ndarray) -> np.ndarray:

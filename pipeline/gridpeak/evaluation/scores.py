@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gridpeak_algorithms.metrics import scores
 from gridpeak_algorithms.metrics.scores import Draw, Silhouettes
 lazy from gridpeak_algorithms.metrics.agreement import agreement
 
+from .sampled import cells_of
 from .stability import stabilities
 from .verdict import Judgement, judge
 
@@ -37,11 +38,12 @@ class Evidence:
         clusters = clusters.take((clusters.key != NOISE) & (clusters.weight > 0))
         known = None  # the labels that the pass gave its sample, which for DBSCAN no cell can tell
         if labelled and len(sample := labelled.sample):
-            rows = scores.draw(sample.cells(), 4 * len(sample), 0, complete=sample.complete)
+            rows = scores.draw(cells_of(sample), 4 * len(sample), 0, complete=sample.complete)
             known = sample.ids
         rows = rows or draw_rows(model.state, len(clusters), model.parameters.get("seed", 0))
         ids = model.labels_of(rows.points) if known is None else known[rows.cell]
-        kept = np.isin(ids, clusters.key)
+        kept: Any = np.isin(ids, clusters.key)
+        kept = slice(None) if kept.all() else kept  # which copies nothing
         rows = Draw(rows.points[kept], rows.weights[kept], rows.cell[kept], rows.whole)
         return cls(model, clusters, rows, np.searchsorted(clusters.key, ids[kept]), labelled)
 
@@ -62,12 +64,15 @@ class Evidence:
 
     def scores(self) -> dict[str, float]:
         """NaN where a score is undefined."""
-        model, centres = self.model, self.clusters.mean
+        model, centres, own = self.model, self.clusters.mean, None
         if model.clustering.rule is not None:
             order = np.argsort(model.ids)
-            centres = model.centres[order[np.searchsorted(model.ids[order], self.clusters.key)]]
+            centres, own = (
+                model.centres,
+                order[np.searchsorted(model.ids[order], self.clusters.key)],
+            )
         return {
-            "inertia": scores.inertia(self.clusters, centres),
+            "inertia": scores.inertia(self.clusters, centres, own),
             "silhouette": self.silhouettes.mean,
             "silhouette_se": self.silhouettes.standard_error,
             "davies_bouldin": scores.davies_bouldin(self.clusters, self.rows, self.members),
@@ -90,8 +95,9 @@ def draw_rows(state: State, n_clusters: int, seed: int) -> Draw:
     size = min(max(32 * n_clusters, least), 4 * least)
     sample = state.survey.sample
     # Any head of a representative sample is one too, and far less to copy.
-    head_will_do = state.survey.representative and not sample.complete
-    rows = sample.head(size).cells() if head_will_do else state.rows
+    rows = state.cells
+    if state.survey.representative:
+        rows = cells_of(sample if sample.complete else sample.head(size))
     return scores.draw(rows, size, seed, complete=sample.complete and state.drawn == 1)
 
 

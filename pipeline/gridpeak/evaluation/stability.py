@@ -14,7 +14,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.metrics.jaccard import best_jaccard
 from gridpeak_algorithms.metrics.valleys import nearest_clusters
 
-from .sampled import positions, sampled_rows
+from .sampled import cells_of, positions, sampled_rows
 
 _RESAMPLES = 3
 _ROWS, _ROWS_EACH = 512, 16  # in a resample, and at least for each cluster
@@ -30,7 +30,7 @@ def stabilities(model: Model, labelled: Labelled | None, ids: np.ndarray) -> np.
     size = max(_ROWS, _ROWS_EACH * len(ids))
     most = np.clip(2**20 // model.reader.n_dimensions, 4096, 8192)
     sample, found = sampled_rows(model, labelled, min(2 * size, most))
-    rows, labels = sample.cells(), positions(ids, found)
+    rows, labels = cells_of(sample), positions(ids, found)
     if len(ids) < 2 or len(rows) < 2:
         return np.ones(len(ids))
     can_refit = model.known_state and not model.method.exact and len(rows) > 2 * len(ids)

@@ -12,7 +12,7 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.kmeans.draw import dequantised, draw_from_cells, without_piles
 from gridpeak_algorithms.metrics.valleys import DEEP, SHALLOW, isolated, valley_depths
 
-from .sampled import positions, sampled_rows
+from .sampled import cells_of, positions, sampled_rows
 
 Verdict = Literal["continuous", "overlapping", "distinct"]
 RANKS = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
@@ -51,7 +51,7 @@ def _valleys(model: Model, labelled: Labelled | None, clusters: Cells) -> np.nda
     rows, ids = sampled_rows(model, labelled, size)
     if not len(rows):
         return np.zeros(len(clusters))
-    index, points, steps = draw_from_cells(without_piles(rows.cells()), rng, size)
+    index, points, steps = draw_from_cells(without_piles(cells_of(rows)), rng, size)
     for j in np.flatnonzero(steps.any(axis=0)):
         if np.isin(points[:, j], [points[:, j].min(), points[:, j].max()]).all():
             steps[:, j] = 0  # A yes or no is not rounded: the gap between the two is real.

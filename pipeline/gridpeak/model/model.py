@@ -10,7 +10,7 @@ from gridpeak.options import LENGTHS
 from gridpeak.rows.constrained import Pins
 from gridpeak.rows.reader import Reader
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.clustering import NOISE, Clustering
+from gridpeak_algorithms.clustering import NOISE, Clustering, reads_rows
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.grid.cell_index import CellIndex
 from gridpeak_algorithms.kernels.arrays import column_major, look_up
@@ -89,6 +89,8 @@ class Model:
         pinned = state.constraints if clustering.pinned is not None else None
         chosen, cells = _chosen(state, clustering, parameters), state.cells
         notes = tuple(dict.fromkeys([*state.notes, *clustering.notes]))
+        is_finer = clustering.rule is not None and 4 * len(ids) > len(cells)  # than the cells
+        visible = state.smallest_visible(by_cells=not is_finer)
         return cls(
             algorithm=algorithm,
             parameters=parameters,
@@ -98,7 +100,7 @@ class Model:
             next_id=len(ids),
             inherits_ids=False,
             clusters=clusters,
-            facts=Facts(chosen, state.smallest_visible, _constraint_effects(state, clustering)),
+            facts=Facts(chosen, visible, _constraint_effects(state, clustering)),
             index=None if clustering.rule else state.index,
             cell_weights=None if clustering.rule else cells.weight,
             level_ids=LevelIds.of(clustering, ids, cells.weight, cells.count, pinned),
@@ -163,7 +165,8 @@ class Model:
 
     def labels_of(self, points: np.ndarray) -> np.ndarray:
         """(n,) cluster ids of (n, d) transformed points, constraints aside."""
-        points = column_major(np.asarray(points, self.reader.point_dtype))
+        points = np.asarray(points, self.reader.point_dtype)
+        points = points if reads_rows(self.clustering.rule) else column_major(points)
         return to_cluster_ids(self.ids, place(self.clustering, self.index, points)[0])
 
     def read_by(self, reader: Reader) -> Self:

@@ -17,7 +17,7 @@ from gridpeak.rows.constrained import Pins
 from gridpeak.rows.counts import RowCounts
 from gridpeak.rows.reader import Reader
 from gridpeak.storage.counted import CountedRows, Receipt, TableReceipt
-from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.cells import Cells, compact, repeated
 from gridpeak_algorithms.clustering import Clustering, Constraints, Levels
 from gridpeak_algorithms.features.impute import Imputer
 from gridpeak_algorithms.features.table import TableTransform
@@ -73,7 +73,8 @@ def model_record(model: Model) -> Record:
         "transform": _transform_record(reader.transform),
         "clustering": _keys(model.clustering, *_CLUSTERING),
         "rule": model.clustering.rule and _tagged(model.clustering.rule),
-        "clusters": _keys(model.clusters, "key", "count", "weight", "mean", "variance"),
+        "clusters": _keys(model.clusters, "key", "count", "weight", "mean")
+        | {"variance": compact(model.clusters.variance)},
         "facts": _keys(model.facts, "chosen", "smallest_visible", "constraints"),
         "cell_index": index and {"grid": _grid_record(index.grid), **_keys(index, *_INDEX)},
         "pins": model.pins and _keys(model.pins, "screens", "hashes"),
@@ -106,7 +107,10 @@ def state_record(model: Model) -> Record:
             for name, one in state.files.items()
             if isinstance(one, TableReceipt)
         },
-        "cluster_bounds": _keys(model.clusters, "low", "high"),
+        "cluster_bounds": {
+            "low": compact(model.clusters.low),
+            "high": compact(model.clusters.high),
+        },
         "register": {str(at): _keys(one, *_FOOTPRINT) for at, one in enumerate(model.register)},
     }
 
@@ -121,8 +125,10 @@ def model_from(record: Record, private: Record | None) -> Model:
         stability=record.get("stability"),
         levels=record.get("levels") and Levels(**record["levels"]),
     )
-    bounds = dict.fromkeys(["low", "high"], np.full_like(record["clusters"]["mean"], np.nan))
-    clusters = Cells(**record["clusters"], **(private["cluster_bounds"] if private else bounds))
+    stored, unknown = record["clusters"], dict.fromkeys(["low", "high"], np.array(np.nan))
+    by_axis = {"variance": stored["variance"]} | (private["cluster_bounds"] if private else unknown)
+    by_axis = {name: repeated(one, stored["mean"].shape) for name, one in by_axis.items()}
+    clusters = Cells(**stored | by_axis)
     history = {key: record[key] for key in ("next_id", "inherits_ids")}
     if algorithm not in METHODS:
         raise KeyError(algorithm)

@@ -11,7 +11,7 @@ from gridpeak.storage.counted import Receipt, TableReceipt
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import Constraints
 from gridpeak_algorithms.grid.cell_index import CellIndex
-from gridpeak_algorithms.grid.grid import Grid
+from gridpeak_algorithms.grid.grid import Grid, sample_keys
 from gridpeak_algorithms.grid.resolution import CLUMP_LEAVES
 from gridpeak_algorithms.grid.survey import Survey
 
@@ -51,15 +51,14 @@ class State:
         varying = self.cells.high.max(axis=0) > self.cells.low.min(axis=0)
         return float(np.log(self.reader.transform.stretch(len(varying))[varying]).sum())
 
-    @property
-    def smallest_visible(self) -> int:
+    def smallest_visible(self, *, by_cells: bool) -> int:
         """The rows of a cluster whose share of the leaves resolves it, and that the sample meets.
 
         A smaller cluster shows only where it lies well apart.
         """
         rate = self.drawn * self.survey.sample.rate
         met = 1 if rate == 1 else np.log(0.05) / np.log1p(-rate)  # with a chance of 95%
-        share = min(CLUMP_LEAVES / self.grid.size, 1) if self.grid.reach.any() else 0
+        share = min(CLUMP_LEAVES / self.grid.size, 1) if by_cells and self.grid.reach.any() else 0
         return int(np.ceil(max(met, share * self.survey.count / self.drawn)))
 
     @cached_property
@@ -67,6 +66,25 @@ class State:
         """The finest stand-in for the rows: the sample if it is representative, else the cells."""
         if not self.survey.representative:
             return self.cells
-        sample = self.survey.sample
-        weight = sample.weight * (self.survey.weight / sample.weight.sum())
-        return Cells.of_points(sample.points, weight, sample.count)
+        rows = self.all_sampled
+        return Cells.of_points(rows.mean, rows.weight, rows.count)
+
+    @cached_property
+    def all_sampled(self) -> Cells:
+        """The sample in its own float width, weighted to stand for all rows.
+
+        If it is not representative, it takes the weights of its cells, and the cells that it missed.
+        """
+        sample, cells = self.survey.sample, self.cells
+        if self.survey.representative:
+            weight = sample.weight * (self.survey.weight / sample.weight.sum())
+            return Cells.of_points(sample.points, weight, sample.count, sample.points.dtype)
+        at = np.searchsorted(cells.key, sample_keys(self.grid, sample)).clip(max=len(cells) - 1)
+        met = np.bincount(at, sample.weight, len(cells))
+        missed, dtype = cells.take(met == 0), sample.points.dtype
+        return Cells.of_points(
+            np.concatenate([sample.points, missed.mean], dtype=dtype),
+            np.append(sample.weight * cells.weight[at] / met[at], missed.weight),
+            np.append(sample.count, missed.count),
+            dtype,
+        )

@@ -22,6 +22,7 @@ _FEW_ROWS = 10  # A cluster of this many rows counts half.
 _SHRUNK = 4  # With fewer rows by this factor, a cluster may be a remnant of a partial load.
 _MOSTLY = 0.5
 _LISTED = 1000
+_CELLS_EACH = 8
 
 Shares = dict[tuple[int, int], float]
 
@@ -68,7 +69,7 @@ def inherit_ids(old: Model, new: Model) -> tuple[Model, dict[str, Any]]:
     def renamed(ids: np.ndarray) -> np.ndarray:
         return np.array([names[one] for one in ids.tolist()], np.int32)
 
-    clusters = new.clusters.pool(renamed(new.clusters.key))
+    clusters = new.clusters.renamed(renamed(new.clusters.key))
     ids, next_id = renamed(new.ids), old.next_id + len(fresh)
     new = replace(
         new, ids=ids, next_id=next_id, clusters=clusters, inherits_ids=True, register=register
@@ -177,15 +178,22 @@ def _sizes(model: Model) -> dict[int, int]:
 
 def _ids_at(model: Model, places: np.ndarray) -> np.ndarray:
     """(n,) the model's ids for (n, d) points. One far from all its rows is noise."""
-    points = column_major(np.asarray(places, model.reader.point_dtype))
-    ids = model.labels_of(points)
-    ids[model.state.index.locate(points)[1]] = NOISE
-    return ids
+    found = []
+    for some in np.array_split(places, places.size // 2**22 + 1):
+        points = column_major(np.asarray(some, model.reader.point_dtype))
+        found.append(np.where(model.state.index.locate(points)[1], NOISE, model.labels_of(points)))
+    return np.concatenate(found)
 
 
 def _shares(own: Model, other: Model) -> Shares:
-    """The share of each of `own`'s clusters that lies in each of `other`'s, judged on cells."""
+    """The share of each of `own`'s clusters that lies in each of `other`'s, judged on cells.
+
+    Centres may be too many for the cells to tell apart. Then they are judged on the sample.
+    """
     cells, ours = own.state.cells, own.cell_labels
+    if own.clustering.rule and len(own.state.all_sampled) > len(cells) < _CELLS_EACH * len(own.ids):
+        cells = own.state.all_sampled
+        ours = own.labels_of(cells.mean)
     theirs = _ids_at(other, cells.mean)
     pairs, which = np.unique(np.column_stack([ours, theirs]), axis=0, return_inverse=True)
     shares = np.bincount(which, cells.weight) / np.bincount(ours + 1, cells.weight)[pairs[:, 0] + 1]

@@ -20,7 +20,7 @@ from .kinds import Amount, Encoding, Many, MethodName, Rules, Table, convert
 from .requirements import Requirement, Requirements
 
 MAX_CELLS = 1_048_576
-MAX_CLUSTERS = 10_000
+MAX_CLUSTERS, MAX_CENTRES = 10_000, 100_000  # The second is for the methods with `many_clusters`.
 LENGTHS = ("eps", "cutoff", "distance")  # options that are distances between rows
 # These say how a row becomes a point.
 TRANSFORM_OPTIONS = ("features", "exclude", "geo", "metric", "scale", "transform", "missing")
@@ -64,7 +64,8 @@ class Options:
     exclude: tuple[str, ...] | None = option(
         "cells", NAMES, "Columns to leave out of the default features.")
     algorithm: str = option("choice", MethodName("run"), "The clustering algorithm.", DEFAULT)
-    k: int | None = option("algorithm", CLUSTERS, "Number of clusters. Default: chosen.")
+    k: int | None = option(
+        "algorithm", IntRange(1, MAX_CENTRES), "Number of clusters. Default: chosen.")
     level: int | None = option(
         "algorithm", IntRange(0),
         "Which of the nested levels gives the clusters, 0 being the coarsest (gsdpc). "
@@ -255,6 +256,9 @@ class Options:
         for name in self.changed("algorithm", "recut"):
             if not any(name in METHODS[algorithm].options for algorithm in names):
                 raise InputError(f"{' or '.join(names)} does not use {flag(name)}; leave it out")
+        if (self.k or 0) > MAX_CLUSTERS and not all(METHODS[one].many_clusters for one in names):
+            able = " or ".join(name for name, one in METHODS.items() if one.many_clusters)
+            raise InputError(f"for over {MAX_CLUSTERS:,} clusters, use --algorithm {able}")
         for name in set(self.add).difference(METHODS[self.algorithm].outputs):
             raise InputError(f"{self.algorithm} gives no {name}; leave it out of --add")
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.transform import Transform
-from gridpeak_algorithms.kernels.arrays import all_finite, by_column, take_rows
+from gridpeak_algorithms.kernels.arrays import all_finite, take_rows
 
 from .arrow import to_arrow, to_matrix, to_vector
 from .kinds import CATEGORIES, Kind, Path, column_at
 from .source import Block, Coded, Part, block_rows
-from .values import read_values
+from .values import read_values, stored_rows
 
 MAX_FEATURES = 8192
 NARROW_FROM = 16  # dimensions from which float32 is worked on as it is, for speed
@@ -28,7 +28,7 @@ class Batch:
 
     block: Block
     valid: np.ndarray | None  # (n,) indices into the block, or None for all of it
-    points: np.ndarray  # (n, d) column-major
+    points: np.ndarray  # (n, d) column-major, unless rows were asked for
     weights: np.ndarray  # (n,)
     missing: np.ndarray  # (features,) how many rows lack each feature
 
@@ -116,8 +116,13 @@ class Reader:
     def column_of(self, table: pa.RecordBatch, feature: int) -> pa.Array:
         return column_at(table, self._paths[feature])
 
-    def batches(self, part: Part, carry: Sequence[str | None] = ()) -> Iterator[Batch]:
-        """Stream a part. Each batch's block also has the `carry` columns."""
+    def batches(
+        self, part: Part, carry: Sequence[str | None] = (), *, by_row: bool = False
+    ) -> Iterator[Batch]:
+        """Stream a part. Each batch's block also has the `carry` columns.
+
+        With `by_row`, the points of a lone embedding stay row-major, as they are stored.
+        """
         # A carried column keeps its type.
         coded = {
             a for a, kind in zip(self.features, self.kinds, strict=True) if kind == "text"
@@ -130,7 +135,7 @@ class Reader:
             # Categories can make the points far larger than the block.
             step = max(n, 1) if self.transform.is_linear else block_rows(point_bytes)
             for start in range(0, n, step):
-                yield self._batch(block._replace(table=block.table[start : start + step]))
+                yield self._batch(block._replace(table=block.table[start : start + step]), by_row)
 
     def points_at(self, table: pa.RecordBatch, rows: np.ndarray) -> np.ndarray:
         """(n, d) points of the valid rows at these positions in a block's table."""
@@ -151,16 +156,16 @@ class Reader:
     def _paths(self) -> Sequence[Path]:
         return self.paths or [(name,) for name in self.features]
 
-    def _batch(self, block: Block) -> Batch:
-        rows, weights = self._rows(block.table), self._weights(block.table)
+    def _batch(self, block: Block, by_row: bool = False) -> Batch:
+        rows, weights = self._rows(block.table, by_row), self._weights(block.table)
         missing = np.zeros(len(self.features), np.int64)
         if self.impute:
-            if not all_finite(by_column(rows)):
+            if not all_finite(rows):
                 # One pattern of bits for every gap, since rows are known by their hashes.
                 missing, rows = self._missing(rows), np.where(np.isfinite(rows), rows, np.nan)
             return Batch(block, None, self.transform.place(rows), weights, missing)
         points = self.transform.place(rows)
-        if all_finite(by_column(points)):
+        if all_finite(points):
             return Batch(block, None, points, weights, missing)
         valid = np.flatnonzero(np.isfinite(points).all(axis=1))
         return Batch(block, valid, take_rows(points, valid), weights[valid], self._missing(rows))
@@ -169,7 +174,11 @@ class Reader:
         gaps = ~np.isfinite(rows.T)
         return np.array([np.count_nonzero(gaps[a:b].any(axis=0)) for a, b in pairwise(self.starts)])
 
-    def _rows(self, table: pa.RecordBatch) -> np.ndarray:
+    def _rows(self, table: pa.RecordBatch, by_row: bool) -> np.ndarray:
+        if by_row and (self.packed or self.kinds == ("vector",)):
+            lists = table[self.packed] if self.packed else self.column_of(table, 0)
+            if (rows := stored_rows(lists, self.starts[-1], self.dtype)) is not None:
+                return rows
         if set(self.kinds) == {"number"} and not (self.paths or self.packed):
             return to_matrix(table.select(self.features), self.dtype)
         starts = self.starts

@@ -91,6 +91,18 @@ def vector_lengths(values: pa.Array) -> np.ndarray:
     return np.where(to_index(form) == 0, to_index(size), to_index(numbers.value_lengths()))
 
 
+def stored_rows(lists: pa.Array, width: int, dtype: str) -> np.ndarray | None:
+    """The (n, width) values with no copy, if all lists are whole and of this type."""
+    if is_spark_vector(lists.type) or lists.null_count or not len(lists):
+        return None
+    values = lists.flatten()
+    if values.null_count or values.type != pa.from_numpy_dtype(dtype):
+        return None
+    if getattr(lists.type, "list_size", None) != width and any(vector_lengths(lists) != width):
+        return None
+    return np.from_dlpack(values).reshape(-1, width)
+
+
 def _seconds(values: pa.Array, kind: Kind, name: str, out: np.ndarray) -> None:
     """Since 1970 for a time, and since midnight for a time of day."""
     if is_text(plain_type(values.type)) and (values := parse_times(values)) is None:

@@ -12,10 +12,12 @@ from gridpeak.model.model import Model, to_cluster_ids
 from gridpeak.model.state import State
 from gridpeak.model.tracking import inherit_ids, remembered_ids
 from gridpeak.options import LENGTHS, Options
-from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.cells import MANY_VALUES, Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.kernels.arrays import column_major
+from gridpeak_algorithms.grid.offsets import pool_around
+
+from .grid import has_many_centres
 
 
 def cluster(state: State, options: Options, previous: Model | None = None) -> Model:
@@ -24,14 +26,15 @@ def cluster(state: State, options: Options, previous: Model | None = None) -> Mo
     if previous and _both_choose_their_clusters(previous, options):
         values["previous"] = remembered_ids(previous, state.cells)
     clustering = METHODS[options.algorithm].fit(state.cells, **values)
-    return assemble(state, clustering, options, state.rows)
+    return assemble(state, clustering, options, values["rows"])
 
 
 def cluster_each(state: State, options: Options, ks: Sequence[int | None]) -> Iterator[Model]:
     """A model for each of the rising `ks`. A last None asks for the algorithm's own choice."""
-    clusterings = METHODS[options.algorithm].sweep(state.cells, ks, **offered(state, options))
+    values = offered(state, options)
+    clusterings = METHODS[options.algorithm].sweep(state.cells, ks, **values)
     for k, clustering in zip(ks, clusterings, strict=True):
-        yield assemble(state, clustering, replace(options, k=k), state.rows)
+        yield assemble(state, clustering, replace(options, k=k), values["rows"])
 
 
 def cut_again(old: Model, options: Options) -> Model:
@@ -55,15 +58,21 @@ def cluster_grown(old: Model, state: State, options: Options) -> Model:
 
 def assemble(state: State, clustering: Clustering, options: Options, rows: Cells) -> Model:
     """The model of a clustering, with its clusters numbered by falling weight or as in --init."""
-    if clustering.rule is not None:
-        members, labels = rows, clustering.rule.labels(column_major(rows.mean))
-    else:
+    if (rule := clustering.rule) is None:
         members, labels = _with_pinned_rows(state, clustering)
+    elif clustering.of_rows is None or state.survey.sample.complete:
+        members, labels = rows, rule.labels(rows.mean)
+    else:
+        members, labels = rows, clustering.of_rows
     weight = np.bincount(labels + 1, members.weight, clustering.n_clusters + 1)[1:]
     ids = np.arange(len(weight), dtype=np.int32)
     if not options.init:
         ids = ranks_by_weight(weight, members.weight.sum())
-    clusters = members.pool(to_cluster_ids(ids, labels))
+    if rule is not None and rule.centres.size > MANY_VALUES:
+        clusters = pool_around(members, labels, rule.centres, ids)
+    else:
+        clusters = members.pool(to_cluster_ids(ids, labels))
+    clustering = replace(clustering, of_rows=None)
     return Model.of(options.algorithm, options.stored(), state, clustering, ids, clusters)
 
 
@@ -79,7 +88,8 @@ def offered(state: State, options: Options) -> dict[str, Any]:
     if options.init:
         values["init"] = state.reader.points_of(options.init, "each centre of --init")
         values.setdefault("k", len(options.init))
-    more = {"rows": state.rows, "constraints": state.constraints, "transform": transform}
+    rows = state.all_sampled if has_many_centres(options, state.reader.n_dimensions) else state.rows
+    more = {"rows": rows, "constraints": state.constraints, "transform": transform}
     return values | more | {"seed": options.seed}
 
 

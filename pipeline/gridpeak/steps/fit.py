@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gridpeak.execution.runner import Runner
 from gridpeak.methods import METHODS
 from gridpeak.model.model import Model
@@ -15,18 +13,24 @@ from gridpeak.rows.reader import Reader
 from gridpeak.rows.source import Source
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.grid.bottom_k import Sample
 from gridpeak_algorithms.grid.grid import Grid, sample_cells
 from gridpeak_algorithms.grid.misfits import MisfitDraw
 from gridpeak_algorithms.grid.survey import Survey
-lazy from gridpeak_algorithms.kmeans import Centres
 
-from .cluster import assemble, cluster
-from .grid import budget_for, build_grid, keeps_cells, leaves_for, limit_for
+from .cluster import cluster
+from .grid import (
+    budget_for,
+    build_grid,
+    has_many_centres,
+    keeps_cells,
+    lean_size,
+    leaves_for,
+    limit_for,
+)
 from .key_cache import CachedKeyFinder, KeyCache
-from .label import LabelPass
-from .labeller import Finder, Labeller, ValueFinder
+from .labeller import Finder, ValueFinder
+from .lloyd import lloyd_passes
 from .refine import Refiner
 from .summarise import summarise
 from .survey import survey
@@ -61,8 +65,7 @@ def fit_model(
     )
     with runner.log.step("cluster"):
         model = cluster(state, options, previous)
-    if options.passes:
-        model = _lloyd_passes(model, source, options, runner)
+    model = lloyd_passes(model, source, options, runner)
     if keys and keys.exists() and model.exact_clusters is not None:
         return model, CachedKeyFinder.of(model, keys)
     return model, ValueFinder.of(model)
@@ -112,7 +115,10 @@ def build_state(
         size = budget.cells if sample_will_do else leaves_for(budget, seen, options)
         if is_from_sample() and options.k and not options.max_cells:
             size = min(size, max(2048, 16 * options.k))  # Only the search for centres needs cells.
-        grid = build_grid(seen, new, old, size, options.seed)
+        if is_lean := has_many_centres(options, reader.n_dimensions) and not options.max_cells:
+            size = lean_size(seen.sample, size)
+        some = replace(seen, sample=seen.sample.head(16 * size)) if is_lean else seen
+        grid = build_grid(some, new, old, size, options.seed)
 
     def enlarge(size: int) -> Sample:
         nonlocal new, seen
@@ -139,7 +145,9 @@ def build_state(
     from_sample = is_from_sample()
     if new.sample.complete or from_sample:
         with log.step("summarise"):
-            cells = sample_cells(grid, new.sample)
+            cells = sample_cells(
+                grid, new.sample.head(16 * size) if is_lean and from_sample else new.sample
+            )
             cells = replace(cells, weight=cells.weight * (new.weight / cells.weight.sum()))
     else:
         grid, cells = refiner.in_places(grid, seen.sample, read_cells)
@@ -148,24 +156,3 @@ def build_state(
     if pairs:
         return replace(state, constraints=named.constraints(pairs, reader.transform, state.index))
     return fold_in(old, state) if old else state
-
-
-def _lloyd_passes(model: Model, source: Source, options: Options, runner: Runner) -> Model:
-    """Move each K-means centre to the exact mean of its rows, until none moves.
-
-    Where the sample held every row, the fit has done that already.
-    """
-    state = model.state
-    has_all_rows = state.survey.sample.complete and state.drawn == 1
-    for _ in range(0 if has_all_rows else options.passes or 0):
-        with runner.log.step("lloyd"):
-            exact = LabelPass(Labeller(model)).run(source, runner).clusters
-        exact = exact.take((exact.weight > 0) & (exact.key != NOISE))
-        centres = model.centres.copy()
-        centres[np.argsort(model.ids)[exact.key]] = state.reader.transform.project(exact.mean)
-        if np.array_equal(centres, model.centres):
-            break
-        rule = Centres(centres)
-        labels = rule.labels(state.cells.mean)
-        model = assemble(state, replace(model.clustering, rule=rule, labels=labels), options, exact)
-    return model

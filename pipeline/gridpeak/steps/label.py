@@ -19,6 +19,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.grid.accumulate import Ledger
 from gridpeak_algorithms.grid.bottom_k import Sample, Sampler, hash_rows
+from gridpeak_algorithms.grid.offsets import Offsets
 
 from .labeller import LabelledBatch, Labeller
 from .strata import Strata, StrataPlan, StrataSampler
@@ -47,16 +48,19 @@ class LabelPass:
     keys: Sequence[str] = ()  # partition keys, which the plan reads and the output has as folders
 
     def run(self, source: Source, runner: Runner) -> Labelled:
-        return runner.fold(
-            "label", self, source.parts, partial(_merge, self.sample_size, self.plan)
-        )
+        merge, centres = partial(_merge, self.sample_size, self.plan), self.labeller.many_centres
+        labelled, offsets = runner.fold("label", self, source.parts, merge)
+        if offsets is None or centres is None:
+            return labelled
+        return labelled._replace(clusters=offsets.cells(centres, self.labeller.ids))
 
-    def __call__(self, number: int, part: Part) -> Labelled:
-        reader, to = self.labeller.reader, self.destination
+    def __call__(self, number: int, part: Part) -> tuple[Labelled, Offsets | None]:
+        reader, to, centres = self.labeller.reader, self.destination, self.labeller.many_centres
         d = reader.n_dimensions
         counts = RowCounts.none(len(reader.features))
         contingency: Counter[tuple[int | str, int]] = Counter()
-        ledger = Ledger(min(self.labeller.n_ids + 1, 2**20 // d), d)
+        offsets = None if centres is None else Offsets.none(centres)
+        ledger = Ledger(0 if offsets else min(self.labeller.n_ids + 1, 2**20 // d), d)
         sampler = Sampler(self.sample_size, d, np.dtype(reader.point_dtype))
         strata = StrataSampler(self.plan, number) if self.plan else None
         carry = [*(to.carry if to else ()), *self.keys, self.truth]
@@ -64,7 +68,9 @@ class LabelPass:
             for labelled in self.labeller.batches(number, part, carry):
                 batch, labels = labelled.batch, labelled.labels
                 counts.add(batch)
-                if self.tally:
+                if offsets and centres is not None:
+                    offsets.add(batch.points, batch.weights, labelled.own, centres)
+                elif self.tally:
                     ledger.add(batch.points, batch.weights, labels + 1)
                 if self.truth:
                     contingency.update(_pairs(batch.column(self.truth), labels))
@@ -80,7 +86,7 @@ class LabelPass:
         clusters = ledger.cells()
         clusters = replace(clusters, key=clusters.key - 1)
         kept = strata.strata() if strata else None
-        return Labelled(counts, clusters, contingency, sampler.sample(), kept)
+        return Labelled(counts, clusters, contingency, sampler.sample(), kept), offsets
 
 
 def _output(labelled: LabelledBatch, to: Destination) -> pa.RecordBatch:
@@ -110,10 +116,14 @@ def _check_size(contingency: Counter) -> None:
         )
 
 
-def _merge(sample_size: int, plan: StrataPlan | None, parts: Sequence[Labelled]) -> Labelled:
-    counts, clusters, tables, samples, strata = zip(*parts, strict=True)
+def _merge(
+    sample_size: int, plan: StrataPlan | None, parts: Sequence[tuple[Labelled, Offsets | None]]
+) -> tuple[Labelled, Offsets | None]:
+    found, offsets = zip(*parts, strict=True)
+    counts, clusters, tables, samples, strata = zip(*found, strict=True)
     contingency: Counter = sum(tables, Counter())
     _check_size(contingency)
     sample = Sample.merge(samples, sample_size)
     merged = plan.merge(some) if plan and (some := list(filter(None, strata))) else None
-    return Labelled(RowCounts.merge(counts), Cells.merge(clusters), contingency, sample, merged)
+    whole = Labelled(RowCounts.merge(counts), Cells.merge(clusters), contingency, sample, merged)
+    return whole, offsets[0] and Offsets.merge(offsets)

@@ -13,7 +13,8 @@ from gridpeak.model.model import Model, place, to_cluster_ids
 from gridpeak.rows.constrained import Pins
 from gridpeak.rows.reader import Batch, Reader
 from gridpeak.rows.source import Part
-from gridpeak_algorithms.clustering import NOISE, Clustering
+from gridpeak_algorithms.cells import MANY_VALUES
+from gridpeak_algorithms.clustering import NOISE, Clustering, reads_rows
 from gridpeak_algorithms.grid.cell_index import CellIndex
 
 from .outliers import OutlierScore
@@ -50,7 +51,8 @@ class ValueFinder:
 
     def find(self, reader: Reader, number: int, part: Part, carry: Carry) -> Iterator[Found]:
         id_column = reader.id if self.pins else None
-        for batch in reader.batches(part, [*carry, id_column]):
+        by_row = reads_rows(self.clustering.rule)
+        for batch in reader.batches(part, [*carry, id_column], by_row=by_row):
             labels, cells = place(self.clustering, self.index, batch.points)
             rows = None
             if id_column and self.pins and self.clustering.pinned is not None:
@@ -64,6 +66,7 @@ class LabelledBatch(NamedTuple):
     labels: np.ndarray  # (n,) int32 cluster ids, -1 for noise
     extras: dict[str, np.ndarray]  # (n,) each, by the ending of the column's name
     cells: np.ndarray | None  # (n,) where the labels are those of cells
+    own: np.ndarray  # (n,) the clustering's own labels
 
 
 class Labeller:
@@ -81,6 +84,10 @@ class Labeller:
     ) -> None:
         self.finder, self.reader = finder or ValueFinder.of(model), reader or model.reader
         self.ids, self.add = model.ids, add
+        rule = model.clustering.rule
+        # These clusters are too many to describe axis by axis.
+        is_many = rule is not None and rule.centres.size > MANY_VALUES
+        self.many_centres = model.centres.astype(self.reader.point_dtype) if is_many else None
         self.centres = model.centres if "distance" in add else None
         self.strength = model.clustering.strength if "strength" in add else None
         self.outlier = OutlierScore.of(model) if "outlier" in add else None
@@ -97,7 +104,7 @@ class Labeller:
     def batches(self, number: int, part: Part, carry: Carry = ()) -> Iterator[LabelledBatch]:
         for found in self.finder.find(self.reader, number, part, carry):
             labels = to_cluster_ids(self.ids, found.labels)
-            yield LabelledBatch(found.batch, labels, self._extras(found), found.cells)
+            yield LabelledBatch(found.batch, labels, self._extras(found), found.cells, found.labels)
 
     def _extras(self, found: Found) -> dict[str, np.ndarray]:
         extras, points = {}, found.batch.points

@@ -24,6 +24,7 @@ from gridpeak_algorithms.kernels.jit import ahead
 
 from .subsample import Subsample
 
+_LARGE_SAMPLE, _SPARE = 2**24, 1.1  # values, and the factor by which more rows are drawn
 _LARGEST = 1e150  # so that squares neither overflow nor vanish
 
 
@@ -47,8 +48,26 @@ def survey(
     A default feature that proves mostly empty, though no footer said so, is left out of the
     reader. That takes another read.
     """
-    work = _SurveyPass(reader.unscaled(), options.sample, options.seed, sample_size, wanted)
-    found = runner.fold("survey", work, source.parts, partial(_merge, sample_size))
+
+    def read(rate: float) -> Surveyed:
+        limit = ALL if rate >= 1 else np.uint64(rate * 2.0**64)
+        work = _SurveyPass(
+            reader.unscaled(), options.sample, options.seed, sample_size, wanted, limit
+        )
+        found = runner.fold("survey", work, source.parts, partial(_merge, sample_size))
+        short = sample_size / max(len(found.survey.sample), 1)
+        if rate >= 1 or short <= 1:
+            return found
+        del found
+        return read(rate * short * _SPARE)
+
+    # Each task would fill a large sample with rows that a merge then drops. So the hash that will
+    # end it is guessed from the number of rows. Many repeats spoil that guess, and cost a read.
+    is_large = sample_size * reader.starts[-1] > _LARGE_SAMPLE and not options.filter
+    n_rows = (source.n_rows or 0) * (options.sample or 1) * is_large
+    found = read(_SPARE * sample_size / max(n_rows, 1))
+    if is_large:
+        pa.default_memory_pool().release_unused()
     shares = zip(reader.features, found.counts.missing / max(found.counts.n_rows, 1), strict=True)
     empty = mostly_empty({name: share for name, share in shares if name in reader.unnamed})
     if 0 < len(empty) < len(reader.features):
@@ -77,6 +96,7 @@ class _SurveyPass:
     seed: int
     sample_size: int
     wanted: pa.Array | None
+    limit: np.uint64  # of the hashes that are drawn
     # A worker's tasks share this object, and the smallest hashes so far tell each which rows
     # cannot be in the merged sample. That spares work and bytes, and changes no result.
     smallest: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
@@ -87,13 +107,13 @@ class _SurveyPass:
             RowCounts.none(len(reader.features)),
             Subsample(self.share, self.seed, number),
         )
-        limit = smallest[-1] if len(smallest := self.smallest) > self.sample_size else ALL
+        limit = smallest[-1] if len(smallest := self.smallest) > self.sample_size else self.limit
         sampler = Sampler(self.sample_size, d, np.dtype(reader.dtype), limit)
         named = [NamedRows.none(d)]
         words = {j: Vocabulary.none() for j, kind in enumerate(reader.kinds) if kind in CATEGORIES}
         least, most = (np.fmin, np.fmax) if reader.impute else (np.minimum, np.maximum)
         count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
-        for batch in ahead(reader.batches(part, [reader.id])):
+        for batch in ahead(reader.batches(part, [reader.id], by_row=d >= 32)):
             counts.add(batch)
             if self.wanted is not None and reader.id is not None:
                 named.append(NamedRows.among(batch, reader.id, self.wanted))

@@ -223,7 +223,11 @@ def _batches(
     they are read whole, a column at a time, and the one dictionary in use stays in the cache."""
     n_rows = reader.metadata.row_group(group).num_rows
     decoded, dictionaries, is_uneven = _sizes(reader, source, group, names)
-    most = min(block_rows(decoded / n_rows), _UNEVEN_ROWS if is_uneven else n_rows)
+    is_cheap = len(names) <= 4  # Then a batch costs little, and smaller ones stay in the cache.
+    most = min(
+        block_rows(decoded / n_rows * (2.5 if is_cheap else 1)),
+        _UNEVEN_ROWS if is_uneven else n_rows,
+    )
     step = ceil(n_rows / ceil(n_rows / most))  # so that none is small
     if n_rows <= step or decoded > 2 * dictionaries:
         yield from reader.iter_batches(step, [group], names, use_threads=False)
