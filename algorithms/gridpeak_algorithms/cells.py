@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gridpeak_algorithms.kernels.arrays import lent
 from gridpeak_algorithms.kernels.jit import kernel
 
 MANY_VALUES = 2**18  # groups x dimensions, beyond which a copy is worth avoiding
@@ -58,7 +59,9 @@ class Cells:
     @property
     def spread(self) -> np.ndarray:
         """(m,) mean squared distance from a cell's rows to its representative."""
-        return (own := compact(self.variance)).sum(axis=1) * (self.mean.shape[1] // own.shape[1])
+        return (own := compact(self.variance)).sum(axis=1, dtype=float) * (
+            self.mean.shape[1] // own.shape[1]
+        )
 
     @property
     def between(self) -> np.ndarray:
@@ -95,7 +98,7 @@ class Cells:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Cells]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        return cls(*(_joined([getattr(part, one.name) for part in parts]) for one in fields(cls)))
 
     @classmethod
     def merge(cls, parts: Sequence[Cells]) -> Cells:
@@ -113,12 +116,20 @@ def repeated(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    shape = sum(map(len, arrays)), *arrays[0].shape[1:]
+    return np.concatenate(arrays, out=lent(shape, np.result_type(*arrays)))
+
+
 def _pooled(parts: Sequence[Cells], groups: Sequence[np.ndarray]) -> Cells:
     """Needs no memory beyond the result's, which matters for wide cells."""
     key, slot = np.unique(np.concatenate(groups).astype(np.int64), return_inverse=True)
     count, weight = np.zeros(len(key), np.int64), np.zeros(len(key))
     shape = len(key), parts[0].mean.shape[1]
-    mean, shift, variance, low, high = (np.full(shape, x) for x in (0.0, 0.0, 0.0, np.inf, -np.inf))
+    # Means are always wide. A large tally leaves the rest narrow, and so they stay.
+    kind = np.result_type(*(part.variance for part in parts))
+    mean, shift = lent(shape, np.float64, 0), lent(shape, np.float64, 0)
+    variance, low, high = (lent(shape, kind, x) for x in (0.0, np.inf, -np.inf))
     pooled = [weight, mean, shift, variance, low, high]
     for part in parts:
         at, slot = np.split(slot, [len(part)])

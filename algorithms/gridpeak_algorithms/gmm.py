@@ -1,6 +1,6 @@
 """Gaussian mixtures by weighted EM on cells, whose inner spread counts in the covariances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,10 +59,9 @@ class Mixture:
     @cached_property
     def forms(self) -> Forms:
         """-2 log of each component's weighted density."""
-        full = self.covariances.ndim == 3
-        volume = np.linalg.slogdet(self.covariances)[1] if full else np.log(self.covariances).sum(1)
-        offset = volume + self.centres.shape[1] * np.log(2 * np.pi) - 2 * np.log(self.weights)
-        return Forms.of(self.centres, offset, self.covariances)
+        offset = self.centres.shape[1] * np.log(2 * np.pi) - 2 * np.log(self.weights)
+        forms = Forms.of(self.centres, offset, self.covariances)
+        return replace(forms, offset=offset + forms.log_volumes)
 
 
 class _Family(NamedTuple):
@@ -82,8 +81,10 @@ class _Family(NamedTuple):
         d = len(self.ridge)
         # A component that has few rows for its dimension says little about its correlations.
         doubt = np.minimum(d / (self.sampled * shares), 1) ** 2 if self.sampled else 0 * shares
-        factors = np.where(np.eye(d), 1 + 1e-10, 1 - doubt[:, None, None])
-        return scatter * factors + np.diag(self.ridge)
+        variances = np.einsum("cjj->cj", scatter) * (1 + 1e-10) + self.ridge
+        scatter *= 1 - doubt[:, None, None]
+        np.einsum("cjj->cj", scatter)[:] = variances
+        return scatter
 
     def parameters(self) -> int:
         return free_values(self.covariance, int(self.varies.sum()))
@@ -118,7 +119,7 @@ def fit(
         centres = kmeans.start(cells, rows, k, seed)[0]
         family = _family(rows, centres, covariance, sampled)
         rule = _around(rows, centres, family)
-        if len(rows) > 2 * len(cells) >= 32 * k:
+        if len(rows) > 2 * len(cells) >= 32 * k and _cost(cells, k, family) < _WORK:
             rule = _em(cells, rule, family, 1e-4)[0]
     rule = _em(rows, rule, family, 1e-6 if cells.exact else 1e-4)[0]
     return Clustering(rule.labels(cells.mean), rule, chosen={} if k else {"k": len(rule.centres)})
@@ -229,12 +230,12 @@ def _em(
     k, d = mixture.centres.shape
     points, shares = cells.mean, cells.weight / cells.weight.sum()
     variance = cells.variance if cells.variance.any() else None
-    cost = len(cells) * (k * (d + 16) + 4 * d * d * (family.covariance == "full"))
-    likelihood = -np.inf
-    for _ in range(np.clip(_WORK // thrift // cost, 2, 300)):
+    likelihood, cost = -np.inf, _cost(cells, k, family)
+    for _ in range(np.clip(_WORK // thrift // cost, 1 + (cost < 16 * _WORK), 300)):
         before, likelihood, moments = likelihood, 0.0, _Moments(mixture.centres, family)
         forms = mixture.forms
-        precision = (forms.whiten**2).sum(axis=1) if len(forms.whiten) else forms.scale**2
+        whiten = forms.whiten if len(forms.whiten) else forms.scale[:, None]
+        precision = np.einsum("cij,cij->cj", whiten, whiten)
         for batch in batches(len(cells), k):
             some, spread = points[batch], None if variance is None else variance[batch]
             costs = forms.costs(some, _ROUGH)
@@ -248,6 +249,12 @@ def _em(
         if likelihood - before < tolerance:
             break
     return mixture, likelihood
+
+
+def _cost(cells: Cells, k: int, family: _Family) -> int:
+    """That of a step of EM."""
+    m, d = cells.mean.shape
+    return m * (k * (d + 16) + 4 * d * d * (family.covariance == "full"))
 
 
 def _posterior(costs: np.ndarray, slack: float = _EXACT) -> tuple[np.ndarray, np.ndarray]:
@@ -277,8 +284,9 @@ class _Moments:
         offsets, weights = points[rows] - self.centres[c], weights[rows]
         self.mass[c] += weights.sum()
         self.first[c] += weights @ offsets
+        offsets *= np.sqrt(weights)[:, None]
         full = self.second.ndim == 3
-        self.second[c] += (offsets.T * weights) @ offsets if full else weights @ offsets**2
+        self.second[c] += offsets.T @ offsets if full else np.einsum("ij,ij->j", offsets, offsets)
         if variance is not None:
             self.inner[c] += weights @ variance[rows]
 
@@ -289,6 +297,8 @@ class _Moments:
         if self.second.ndim == 2:
             scatter = np.maximum(self.second / mass - shift**2, 0) + inner
         else:
-            scatter = self.second / mass[:, None] - shift[:, None] * shift[:, :, None]
-            scatter += inner[:, None] * np.eye(inner.shape[1])
+            scatter = self.second / mass[:, None]
+            for own, moved in zip(scatter, shift, strict=True):
+                own -= moved * moved[:, None]
+            np.einsum("cjj->cj", scatter)[:] += inner
         return Mixture(shares, self.centres + shift, self.family.covariances(scatter, shares))

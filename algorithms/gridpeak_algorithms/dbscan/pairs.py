@@ -23,7 +23,7 @@ class Blocks:
         self.queries, self.columns = queries, columns
         self.size = _BLOCK * (2 if len(columns) > 128 else 1)  # to repay making wide rows ready
         self.near: list[np.ndarray] = []  # for each block of queries, the likeliest first
-        self.speed = _SPEED * (len(columns) + 2) / (len(columns) + 22)
+        self.speed = product_speed(len(columns))
         self.cost = np.inf  # of a query, in a tree's distances
         if len(columns) > _TREE_FEATURES and queries.size and columns.size:
             boxes = chunk_boxes(columns, self.size)
@@ -60,6 +60,11 @@ class Blocks:
         with np.errstate(invalid="ignore"):
             i, j = _not_above(rough, np.minimum(rough.min(axis=1) + error, 1) + error)
         return i, j, _squares(a, b, i, j)
+
+
+def product_speed(d: int) -> float:
+    """How much quicker than a tree products compare rows of d dimensions."""
+    return _SPEED * (d + 2) / (d + 22) if d > _TREE_FEATURES else 1.0
 
 
 def _some(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:

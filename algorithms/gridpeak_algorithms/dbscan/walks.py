@@ -8,6 +8,7 @@ import numpy as np
 
 from gridpeak_algorithms.kernels.disjoint_set import root_of, unite
 from gridpeak_algorithms.kernels.jit import strict_kernel
+from gridpeak_algorithms.kernels.simd import fill, if_less, load, store
 from gridpeak_algorithms.spatial.kdtree import LEAF_ROWS
 
 _TRIAL = 64  # queries whose cost a tree may overspend before it gives up
@@ -43,6 +44,37 @@ def _gap(columns: np.ndarray, row: int, boxes: np.ndarray, node: int) -> float:
 
 
 @strict_kernel
+def _near_box(
+    columns: np.ndarray,
+    leaf: np.ndarray,
+    boxes: np.ndarray,
+    node: int,
+    limit: float,
+    lanes: np.ndarray,
+    near: np.ndarray,
+) -> int:
+    """List and count the rows of a leaf whose `_gap` to a box is within the limit."""
+    (d, n), found = columns.shape, 0
+    for first in range(leaf[0], leaf[1], _STRIDE):
+        size = min(_STRIDE, leaf[1] - first)
+        if first + _STRIDE > n:
+            for i in range(size):
+                lanes[d, i] = _gap(columns, first + i, boxes, node)
+        else:
+            least = zero = fill(load(lanes, 0, _STRIDE), 0)
+            for j in range(d):
+                x = load(columns, j * n + first, _STRIDE)
+                low, high = fill(x, boxes[node, 0, j]), fill(x, boxes[node, 1, j])
+                gap = max(max(x - high, low - x), zero)
+                least = least + gap * gap
+            store(lanes, d * LEAF_ROWS, least)
+        for i in range(size):
+            near[np.uint64(found)] = first + i
+            found += lanes[d, i] <= limit
+    return found
+
+
+@strict_kernel
 def _load(columns: np.ndarray, start: int, stop: int, lanes: np.ndarray) -> int:
     """Copy a leaf into the lanes. Returns how many lanes to work on."""
     for j in range(len(columns)):
@@ -55,13 +87,12 @@ def _load(columns: np.ndarray, start: int, stop: int, lanes: np.ndarray) -> int:
 def _measure(columns: np.ndarray, row: int, lanes: np.ndarray, width: int) -> None:
     """The squared distances from one row to the leaf in the lanes."""
     d, at = len(columns), np.uint64(row)
-    value = columns[0, at]
-    for i in range(width):
-        lanes[d, i] = (lanes[0, i] - value) * (lanes[0, i] - value)
-    for j in range(1, d):
-        value = columns[j, at]
-        for i in range(width):
-            lanes[d, i] += (lanes[j, i] - value) * (lanes[j, i] - value)
+    for first in range(0, width, _STRIDE):
+        total = fill(load(lanes, 0, _STRIDE), 0)
+        for j in range(d):
+            gap = load(lanes, j * LEAF_ROWS + first, _STRIDE) - fill(total, columns[j, at])
+            total = total + gap * gap
+        store(lanes, d * LEAF_ROWS + first, total)
 
 
 @strict_kernel
@@ -95,7 +126,7 @@ def weigh(
     stack: np.ndarray,
 ) -> None:
     """A leaf of queries walks the tree together, near nodes first, and takes whole nodes in."""
-    d, allowed = len(columns), _TRIAL * cost
+    d, allowed, near = len(columns), _TRIAL * cost, np.empty(LEAF_ROWS + 1, np.int64)
     for leaf in range(len(query_nodes)):
         start, stop = query_nodes[leaf, 0], query_nodes[leaf, 1]
         if query_nodes[leaf, 2]:
@@ -124,13 +155,17 @@ def weigh(
                             stack[top], stack[first] = stack[first], side
                         top, nearest = top + 1, least
                 continue
-            for row in range(nodes[node, 0], nodes[node, 1]):
-                if _gap(columns, row, query_boxes, leaf) > limit:
-                    continue
+            for row in near[
+                : _near_box(columns, nodes[node], query_boxes, leaf, limit, lanes, near)
+            ]:
                 _measure(columns, row, lanes, width)
-                weight, allowed = weights[row], allowed - width
-                for i in range(width):
-                    lanes[d + 1, i] += weight if lanes[d, i] <= limit else 0.0
+                allowed -= width
+                for at in range(d * LEAF_ROWS, d * LEAF_ROWS + width, _STRIDE):
+                    squares, sums = load(lanes, at, _STRIDE), load(lanes, at + LEAF_ROWS, _STRIDE)
+                    more = if_less(
+                        fill(sums, limit), squares, fill(sums, 0), fill(sums, weights[row])
+                    )
+                    store(lanes, at + LEAF_ROWS, sums + more)
             poorest = np.inf
             for i in range(stop - start):
                 poorest = lanes[d + 1, i] if lanes[d + 1, i] < poorest else poorest

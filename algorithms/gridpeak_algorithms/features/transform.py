@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from gridpeak_algorithms.errors import InputError
-from gridpeak_algorithms.kernels.arrays import by_column
+from gridpeak_algorithms.kernels.arrays import laid_out
 from gridpeak_algorithms.kernels.jit import strict_kernel
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 
@@ -158,7 +158,7 @@ class UnitSphere(_Sphere):
         if self.imputer:  # A row of zeros has no direction, so it is missing too.
             rows = self.imputer.fill(np.where(rows.any(axis=1, keepdims=True), rows, np.nan))
         # Summed axis by axis, so that a row's length does not depend on the size of its batch.
-        _add_squares(by_column(rows), squares := np.zeros(len(rows)))
+        _add_squares(rows := laid_out(rows), squares := np.zeros(len(rows)))
         return rows / np.sqrt(squares).astype(rows.dtype)[:, None]
 
 
@@ -201,10 +201,16 @@ class Globe(_Sphere):
 
 
 @strict_kernel
-def _add_squares(columns: np.ndarray, squares: np.ndarray) -> None:
-    for column in columns:
-        for i in range(len(squares)):
-            squares[i] += np.float64(column[i]) * np.float64(column[i])
+def _add_squares(rows: np.ndarray, squares: np.ndarray) -> None:
+    for start in range(0, len(rows) - 3, 4):  # Four sums need not wait for each other.
+        a = b = c = e = 0.0
+        for j in range(rows.shape[1]):
+            a, b = a + np.float64(rows[start, j]) ** 2, b + np.float64(rows[start + 1, j]) ** 2
+            c, e = c + np.float64(rows[start + 2, j]) ** 2, e + np.float64(rows[start + 3, j]) ** 2
+        squares[start], squares[start + 1], squares[start + 2], squares[start + 3] = a, b, c, e
+    for i in range(len(rows) - len(rows) % 4, len(rows)):
+        for j in range(rows.shape[1]):
+            squares[i] += np.float64(rows[i, j]) ** 2
 
 
 IDENTITY = Transform()

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.kernels.arrays import by_column, take_rows
+from gridpeak_algorithms.cells import MANY_VALUES, Cells
+from gridpeak_algorithms.kernels.arrays import WIDE, by_column, by_row, lent, take_rows
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.kernels.simd import aligned_zeros, fill, load, pack, store
 
@@ -21,31 +22,43 @@ def summarise(points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> Cell
 
 
 class Tally:
-    """Running statistics of batches of rows under the keys 0 .. size - 1. O(d) a row."""
+    """Running statistics of batches of rows under the keys 0 .. size - 1. O(d) a row.
 
-    def __init__(self, size: int, n_features: int) -> None:
+    A large tally of wide rows keeps all but its means in the rows' own float width, `dtype`.
+    """
+
+    def __init__(self, size: int, n_features: int, dtype: DTypeLike = np.float64) -> None:
         self.count = np.zeros(size, np.int64)
         self.weight = np.zeros(size)
         self.n_features = n_features
-        self.sums = aligned_zeros((-(-n_features // 4), size, 20))
+        if n_features < WIDE:
+            self.sums = aligned_zeros((-(-n_features // 4), size, 20))
+        else:
+            is_large = size * n_features > 4 * MANY_VALUES
+            self.sums = np.zeros((size, 5, n_features), dtype if is_large else np.float64)
 
     def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
         """Count (n, d) points under their int32 keys. A key that is out of range skips its row."""
-        _tally(by_column(points), weights, keys, self.count, self.weight, self.sums)
+        if self.n_features < WIDE:
+            _tally(by_column(points), weights, keys, self.count, self.weight, self.sums)
+        else:
+            _tally_rows(by_row(points), weights, keys, self.count, self.weight, self.sums)
 
     def cells(self) -> Cells:
         """The statistics of the keys that have rows."""
         key = np.flatnonzero(self.count)
-        statistics = [np.empty((len(key), self.n_features)) for _ in range(4)]
-        _finish(key, self.weight, self.sums, *statistics)
+        widths = np.dtype(np.float64), *[self.sums.dtype] * 3
+        statistics = [lent((len(key), self.n_features), dtype) for dtype in widths]
+        finish = _finish if self.n_features < WIDE else _finish_rows
+        finish(key, self.weight, self.sums, *statistics)
         return Cells(key, self.count[key], self.weight[key], *statistics)
 
 
 class Ledger:
     """A `Tally` for the common keys, with any larger key kept sparsely beside it."""
 
-    def __init__(self, size: int, n_features: int) -> None:
-        self.common = Tally(size, n_features)
+    def __init__(self, size: int, n_features: int, dtype: DTypeLike = np.float64) -> None:
+        self.common = Tally(size, n_features, dtype)
         self.rare: list[Cells] = []
 
     def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
@@ -59,7 +72,12 @@ class Ledger:
 
     def cells(self) -> Cells:
         common = self.common.cells()
-        return Cells.concatenate([common, Cells.merge(self.rare)]) if self.rare else common
+        if not self.rare:
+            return common
+        rare = Cells.merge(self.rare)
+        by_axis = {name: getattr(rare, name) for name in ("variance", "low", "high")}
+        narrowed = {name: one.astype(common.low.dtype) for name, one in by_axis.items()}
+        return Cells.concatenate([common, replace(rare, **narrowed)])
 
 
 @kernel
@@ -118,3 +136,49 @@ def _finish(
             variance[i, j] = max(sums[j // 4, key, _SECOND + j % 4] / divisor - shift * shift, 0.0)
             low[i, j] = sums[j // 4, key, _LOW + j % 4]
             high[i, j] = sums[j // 4, key, _HIGH + j % 4]
+
+
+@kernel
+def _tally_rows(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    keys: np.ndarray,
+    count: np.ndarray,
+    weight: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """`_tally` for wide rows. A key has a line for each of its five statistics."""
+    for i, key in enumerate(keys):
+        if np.uint32(key) >= np.uint32(len(count)):
+            continue
+        row, own = rows[i], sums[key]
+        base, first, second, low, high = own[0], own[1], own[2], own[3], own[4]
+        for j in range(0 if count[key] else len(row)):
+            base[j] = low[j] = high[j] = row[j]
+        count[key] += 1
+        weight[key] += weights[i]
+        for j in range(len(row)):
+            offset = np.float64(row[j]) - base[j]
+            first[j] += weights[i] * offset
+            second[j] += weights[i] * offset * offset
+        for j in range(len(row)):
+            value, least, most = row[j], low[j], high[j]
+            low[j], high[j] = value if value < least else least, value if value > most else most
+
+
+@kernel
+def _finish_rows(
+    keys: np.ndarray,
+    weight: np.ndarray,
+    sums: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    for i, key in enumerate(keys):
+        own, divisor = sums[key], weight[key] if weight[key] > 0 else 1.0
+        for j in range(mean.shape[1]):
+            shift = own[1, j] / divisor
+            mean[i, j], variance[i, j] = own[0, j] + shift, max(own[2, j] / divisor - shift**2, 0.0)
+            low[i, j], high[i, j] = own[3, j], own[4, j]

@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.kernels.arrays import by_column, by_row, lent, take_rows, transpose_plain
+from gridpeak_algorithms.kernels.arrays import (
+    WIDE,
+    by_column,
+    by_row,
+    lent,
+    take_rows,
+    transpose_plain,
+)
 from gridpeak_algorithms.kernels.jit import kernel
 
 ALL = np.uint64(2**64 - 1)
@@ -161,14 +168,16 @@ class Sampler:
 
 def _rows_at(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Where many wide rows are wanted, turning all is quicker than gathering them by column."""
-    is_dense = points.flags.c_contiguous or (8 * len(rows) > len(points) and points.shape[1] >= 32)
+    is_dense = points.flags.c_contiguous or (
+        8 * len(rows) > len(points) and points.shape[1] >= WIDE
+    )
     return by_row(points)[rows] if is_dense else take_rows(points, rows)
 
 
 def hash_rows(points: np.ndarray, seed: int) -> np.ndarray:
     """(n,) uint64 hashes of the rows' values. The float width and the sign of zero do not count."""
     hashes = np.full(len(points), (seed + 1) * 0x9E3779B97F4A7C15 % 2**64, np.uint64)
-    if points.flags.c_contiguous and points.size >= 2**18 and points.shape[1] >= 32:
+    if points.flags.c_contiguous and points.size >= 2**18 and points.shape[1] >= WIDE:
         _hash_by_row(by_row(points), hashes)
     else:
         _hash(by_column(points), hashes)

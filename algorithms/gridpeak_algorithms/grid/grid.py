@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.kernels.arrays import by_column, column_major
+from gridpeak_algorithms.kernels.arrays import WIDE, by_column, column_major, laid_out
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 
@@ -36,6 +37,7 @@ class Grid:
         shape = self.index.size, self.index.n_features
         if self.centre.shape != shape or self.reach.shape != shape[:1]:
             raise ValueError("the grid does not match its index")
+        object.__setattr__(self, "centre", laid_out(self.centre))
 
     @classmethod
     def build(cls, sample: Sample, max_cells: int, seed: int, *, fine: bool = False) -> Self:
@@ -66,7 +68,7 @@ class Grid:
         # One row says nothing about the size of its leaf, and two or three say little.
         typical = np.median(radius[radius > 0]) if radius.any() else 0.0
         radius = np.where(tally.count < 4, np.maximum(radius, typical), radius)
-        return cls(index, column_major(centre), radius * margin(index.n_features) ** 2)
+        return cls(index, centre, radius * margin(index.n_features) ** 2)
 
     @property
     def size(self) -> int:
@@ -78,17 +80,25 @@ class Grid:
 
     def place(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `keys`, and the (n,) squared distances to the centres of the points' leaves."""
-        keys, squares = self.index.leaves(points), np.zeros(len(points))
-        _add_rings(by_column(points), by_column(self.centre), self.reach, keys, squares)
+        keys = self.index.leaves(points := laid_out(points))
+        if points.shape[1] >= WIDE:
+            squares, no_axes = (
+                squared_distances(points, self.centre, keys),
+                np.zeros((0, 0)),
+            )
+            _add_rings(no_axes, no_axes, self.reach, keys, squares)
+        else:
+            squares = np.zeros(len(points))
+            _add_rings(by_column(points), by_column(self.centre), self.reach, keys, squares)
         return keys, squares
 
 
 class CellAccumulator:
     """The cells of a stream of batches on one grid."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, dtype: DTypeLike = np.float64) -> None:
         self.grid = grid
-        self.ledger = Ledger(*grid.centre.shape)
+        self.ledger = Ledger(grid.size, grid.index.n_features, dtype)
 
     def add(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Count (n, d) points with weights above zero. Returns their (n,) keys."""
@@ -107,7 +117,7 @@ def sample_cells(grid: Grid, sample: Sample) -> Cells:
 
 def sample_keys(grid: Grid, sample: Sample) -> np.ndarray:
     pieces = np.array_split(sample.points, sample.points.size // 2**22 + 1)
-    return np.concatenate([grid.keys(column_major(piece)) for piece in pieces])
+    return np.concatenate([grid.keys(piece) for piece in pieces])
 
 
 def coarsen(cells: Cells, size: int, seed: int = 0) -> tuple[Cells, np.ndarray]:
@@ -139,7 +149,7 @@ def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> BoxT
 def _add_rings(
     columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray, out: np.ndarray
 ) -> None:
-    """Turn each row's leaf into its key. `out` starts at 0, and gets the squared distances."""
+    """Turn each row's leaf into its key. `out` gets the squared distances on these axes added."""
     step = 512 if len(columns) <= BOX_FEATURES else 16_384  # A block reads all the centres.
     for start in range(0, len(keys), step):
         block, squares = keys[start : start + step], out[start : start + step]

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gridpeak_algorithms.kernels.arrays import column_major
+from gridpeak_algorithms.kernels.arrays import column_major, laid_out
 from gridpeak_algorithms.kernels.jit import kernel
 
 from .bottom_k import Sample, Sampler, hash_rows
@@ -38,13 +38,15 @@ class MisfitDraw(NamedTuple):
 class MisfitAccumulator(CellAccumulator):
     """The cells of a stream of batches, and their misfits."""
 
-    def __init__(self, grid: Grid, draw: MisfitDraw, dtype: np.dtype) -> None:
-        super().__init__(grid)
+    def __init__(
+        self, grid: Grid, draw: MisfitDraw, dtype: np.dtype, weighted: bool = True
+    ) -> None:
+        super().__init__(grid, np.float64 if weighted else dtype)  # Weights may have any size.
         self.seed, limit = draw.seed, np.float64(draw.limit).view(np.uint64)
         self.sampler = Sampler(draw.size, grid.index.n_features, dtype, limit)
 
     def add(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        keys, squares = self.grid.place(points)
+        keys, squares = self.grid.place(points := laid_out(points))
         self.ledger.add(points, weights, keys)
         priorities = hash_rows(points, self.seed)
         _divide(priorities, squares, priorities.view(np.float64))

@@ -23,8 +23,7 @@ class Offsets:
     @classmethod
     def none(cls, centres: np.ndarray) -> Self:
         count, (weight, squares) = np.zeros(len(centres), np.int64), np.zeros((2, len(centres)))
-        (sums := lent(centres.shape, centres.dtype)).fill(0)
-        return cls(count, weight, squares, sums)
+        return cls(count, weight, squares, lent(centres.shape, centres.dtype, 0))
 
     def add(
         self, points: np.ndarray, weights: np.ndarray, labels: np.ndarray, centres: np.ndarray

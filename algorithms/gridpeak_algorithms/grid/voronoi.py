@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from gridpeak_algorithms.kernels.arrays import column_major, take_rows
+from gridpeak_algorithms.kernels.arrays import column_major, laid_out, take_rows
 from gridpeak_algorithms.spatial.lloyd import lloyd, seed_centres
-from gridpeak_algorithms.spatial.nearest_centre import Groups, nearest_labels
+from gridpeak_algorithms.spatial.nearest_centre import Groups, Search, nearest_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,21 +57,22 @@ class Voronoi:
 
     def leaves(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the anchor of each of the (n, d) points."""
-        points = column_major(points)
-        owners = nearest_labels(points, self.hubs)
-        leaves = self._groups(points.dtype).nearest(points, owners)
+        points = laid_out(points)
+        hubs, groups = self._searches(points.dtype)
+        leaves = groups.nearest(points, owners := hubs.labels(points))
         return leaves + self.starts.astype(np.int32)[owners]
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
         return type(self), (self.hubs, self.anchors, self.starts)  # without the search tables
 
-    def _groups(self, dtype: np.dtype) -> Groups:
+    def _searches(self, dtype: np.dtype) -> tuple[Search, Groups]:
         if dtype not in self._tables:
-            self._tables[dtype] = Groups(np.split(self.anchors, self.starts[1:-1]), dtype)
+            groups = Groups(np.split(self.anchors, self.starts[1:-1]), dtype)
+            self._tables[dtype] = Search(self.hubs, self.anchors.astype(dtype)), groups
         return self._tables[dtype]
 
     @cached_property
-    def _tables(self) -> dict[np.dtype, Groups]:
+    def _tables(self) -> dict[np.dtype, tuple[Search, Groups]]:
         return {}
 
 

@@ -1,11 +1,14 @@
-"""Kernels run along columns. These functions bring rows into that layout and keep them in it."""
+"""Most kernels run along columns, and some along wide rows. These functions lay points out so."""
 
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .jit import kernel
 from .simd import transpose_tile
+
+WIDE = 64  # dimensions from which kernels that visit each row's own cell run along rows
 
 
 def by_column(points: np.ndarray) -> np.ndarray:
@@ -20,6 +23,11 @@ def by_column(points: np.ndarray) -> np.ndarray:
 def by_row(points: np.ndarray) -> np.ndarray:
     """The same (n, d) points with each row in one piece, and read-only as Arrow's are."""
     return read_only(points if points.flags.c_contiguous else by_column(points.T))
+
+
+def laid_out(points: np.ndarray) -> np.ndarray:
+    """The same (n, d) points, row-major if they are wide, else column-major."""
+    return by_row(points) if points.shape[1] >= WIDE else column_major(points)
 
 
 def column_major(points: np.ndarray) -> np.ndarray:
@@ -43,14 +51,16 @@ def transpose(rows: np.ndarray, columns: np.ndarray) -> None:
         columns[:] = rows.T
 
 
-def lent(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array whose memory, if it is large, goes back to the system when it is freed.
+def lent(shape: tuple[int, ...], dtype: DTypeLike, value: float | None = None) -> np.ndarray:
+    """A new array whose memory, if it is large, goes back to the system when it is freed.
 
     The C library keeps blocks under 32 MB for the thread that had them. Unused pages cost nothing.
     """
-    size = math.prod(shape)
-    spare = 2**25 // dtype.itemsize if size * dtype.itemsize > 2**22 else 0
-    return np.empty(max(size, spare), dtype)[:size].reshape(shape)
+    size, each = math.prod(shape), np.dtype(dtype).itemsize
+    array = np.empty(max(size, 2**25 // each * (size * each > 2**22)), dtype)[:size].reshape(shape)
+    if value is not None:
+        array.fill(value)
+    return array
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

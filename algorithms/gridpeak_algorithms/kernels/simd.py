@@ -44,8 +44,11 @@ class _Model(models.PrimitiveModel):
 
 @_intrinsic
 def load(_: Any, array: Any, at: Any, width: Any) -> Any:
-    """`width` values of a contiguous array from the flat index `at`. Bounds are not checked."""
-    kind = Vector(array.dtype, width.literal_value)
+    """`width` values of a contiguous array from the flat index `at`. Bounds are not checked.
+
+    The width 0 stands for as many as fill 64 bytes.
+    """
+    kind = Vector(array.dtype, width.literal_value or 512 // array.dtype.bitwidth)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, kind, *args[:2]), align=1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gridpeak_algorithms.kernels.arrays import by_row
 from gridpeak_algorithms.kernels.jit import in_threads, kernel
-from gridpeak_algorithms.spatial.byte_codes import square_between
+from gridpeak_algorithms.spatial.row_squares import square_between
 from gridpeak_algorithms.spatial.shortlists import Shortlister, squares_to
 
 _SEEDINGS = 4  # turns in the first round, each of which draws half of k seeds at once
@@ -52,7 +52,7 @@ def partition(points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> Par
         old, new = (weights * squares).sum(), (weights * after).sum()
         if new < old:
             best, squares = found, after
-        if new >= old * (1 - _SETTLED / 10):
+        if new >= old * (1 - _SETTLED / 3):
             break
     return best
 

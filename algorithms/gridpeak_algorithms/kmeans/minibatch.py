@@ -28,6 +28,7 @@ _STARTS = 12
 _SEEDING_WORK, _RESCUE_WORK = 2**30, 2**31  # in points x centres x d, times trials or rounds
 _SEARCH_WORK = 2**26  # points x centres x (d + 8) from which many centres are found in `many`
 _POLISH_WORK = 2**31  # and for the steps of Lloyd that follow, in points x centres x d
+_SEARCHED_EACH = 256  # rows for each centre that are enough for `many`, if such steps follow
 _PATIENCE = 10  # further rescue rounds, without which a search now and then rests 1% too high
 _ROUGH = 1e-4  # relative gain in inertia below which the search moves on
 
@@ -79,9 +80,11 @@ def fit(
     chosen: dict[str, float] = {}
     steps = 300
     if init is None and k and _is_large(rows, k):
-        found = partition(rows.mean, rows.weight, k, seed)
+        steps = min(_POLISH_WORK // (rows.mean.size * k), steps)
+        some = slice(None, None, max(len(rows) // (_SEARCHED_EACH * k), 1) if steps else 1)
+        found = partition(rows.mean[some], rows.weight[some], k, seed)
         init = found.means.astype(np.float64)
-        if not (steps := min(_POLISH_WORK // (rows.mean.size * k), steps)):
+        if not steps:
             rule = Centres(transform.project(init))
             labels = nearest_labels(cells.mean, rule.centres)
             return Clustering(labels, rule, of_rows=found.labels)

@@ -25,6 +25,7 @@ from gridpeak_algorithms.kernels.simd import (
 )
 
 from .leading_axes import few_of
+from .row_squares import close_call, rounding_of, square_between
 
 _LANES = 32  # centres in a vector
 _BLOCK = 32  # rows that meet each vector of centres while it is in the cache
@@ -48,12 +49,12 @@ class Table(NamedTuple):
 
 
 class ByteCodes:
-    """(k, d) centres, coded for points like the (n, d) `probes`, and in their float width."""
+    """(k, d) centres, coded for points in the coder's float width."""
 
-    def __init__(self, centres: np.ndarray, probes: np.ndarray, axes: np.ndarray | None = None):
-        self.centres = centres = by_row(centres.astype(probes.dtype, copy=False))
-        self.coder = _coder(centres, probes, axes)
-        k, (n_spans, span) = len(centres), _spans(16 * len(self.coder.basis) or centres.shape[1])
+    def __init__(self, centres: np.ndarray, coder: Coder) -> None:
+        self.centres = centres = by_row(centres.astype(coder.origin.dtype, copy=False))
+        self.coder = coder
+        k, (n_spans, span) = len(centres), _spans(16 * len(coder.basis) or centres.shape[1])
         padded = k + -k % _LANES
         codes, errors = np.zeros((padded, n_spans, span), np.int16), np.zeros(padded)
         _encode(centres, 0, k, self.coder, codes, errors)
@@ -75,7 +76,7 @@ class ByteCodes:
 
     def _search(self, points: np.ndarray, length: int) -> np.ndarray:
         found = np.empty((len(points), max(length, 1)), np.int32)
-        rounding = (points.shape[1] + 8) * 2 * float(np.finfo(points.dtype).eps)
+        rounding = rounding_of(points)
         given = by_row(points), self.centres, self.coder, self.table, rounding, length, found
         in_threads(partial(_search, *given), len(points), self.table.negated.size)
         return found
@@ -91,9 +92,9 @@ def _in_vectors(values: np.ndarray) -> np.ndarray:
     return values.reshape(-1, _LANES, values.shape[1]).transpose(0, 2, 1)
 
 
-def _coder(centres: np.ndarray, probes: np.ndarray, axes: np.ndarray | None) -> Coder:
-    """Most points fit the box and the ball. The others only get weaker bounds."""
-    some = np.concatenate([few_of(centres), few_of(probes)])
+def coder_for(points: np.ndarray, axes: np.ndarray | None = None) -> Coder:
+    """Most points like these fit the box and the ball. The others only get weaker bounds."""
+    some = few_of(points)
     origin = np.sort(some, axis=0)[len(some) // 2]
     some = some - origin if axes is None else (some - origin) @ axes.T
     basis = aligned_zeros((0 if axes is None else len(axes) // 16, len(origin), 16), np.float32)
@@ -102,8 +103,8 @@ def _coder(centres: np.ndarray, probes: np.ndarray, axes: np.ndarray | None) -> 
     n_spans, span = _spans(some.shape[1])
     lengths = np.sqrt(np.add.reduceat(some**2, np.arange(n_spans) * span, axis=1).max(axis=1))
     steps = np.sort(np.maximum(lengths / _BALL, abs(some).max(axis=1) / _BOX))
-    scale = centres.dtype.type(1 / max(steps[len(steps) * 15 // 16], 1e-30))
-    return Coder(origin.astype(centres.dtype), scale, basis)
+    scale = points.dtype.type(1 / max(steps[len(steps) * 15 // 16], 1e-30))
+    return Coder(origin.astype(points.dtype), scale, basis)
 
 
 @summing_kernel
@@ -248,25 +249,8 @@ def _search(
                         reach = np.sqrt(best * (1 + rounding)) * coder.scale + slack
                         limit = reach * reach / 2 ** (shift + 1) + n_spans
             if second <= best * (1 + rounding):
-                winner = _close_call(rows[first + i], centres, left[:n_left], own, limit)
+                winner = close_call(rows[first + i], centres, left[:n_left])
             found[first + i, 0] = winner
-
-
-@kernel
-def _close_call(
-    row: np.ndarray, centres: np.ndarray, left: np.ndarray, scores: np.ndarray, limit: float
-) -> int:
-    """The winner when squares are summed axis by axis, as every other search sums them."""
-    winner, best = -1, np.inf
-    for c in left:
-        if scores[c] <= limit:
-            total = fill(load(row, 0, 1), 0)
-            for j in range(len(row)):
-                gap = load(row, j, 1) - load(centres[c], j, 1)
-                total = total + gap * gap
-            if across(total, "sum") < best:
-                winner, best = c, across(total, "sum")
-    return winner
 
 
 @strict_kernel
@@ -301,18 +285,3 @@ def _shortlist(
             pick = other if scores[left[other]] < scores[left[pick]] else pick
         found[turn] = left[pick]
         left[pick] = left[min(turn, n - 1)]
-
-
-@kernel
-def square_between(a: np.ndarray, b: np.ndarray) -> float:
-    """The squared distance between two contiguous rows of one float width."""
-    whole, total = len(a) // 16 * 16, 0.0
-    if whole:
-        sums = fill(load(a, 0, 16), 0)
-        for j in range(0, whole, 16):
-            gap = load(a, j, 16) - load(b, j, 16)
-            sums = sums + gap * gap
-        total = across(sums, "sum")
-    for j in range(whole, len(a)):
-        total += (a[j] - b[j]) * (a[j] - b[j])
-    return total

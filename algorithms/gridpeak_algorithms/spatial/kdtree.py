@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from gridpeak_algorithms.kernels.arrays import transpose
 from gridpeak_algorithms.kernels.jit import kernel
 
 LEAF_ROWS = 32
@@ -25,7 +26,8 @@ class Tree:
 
         With `apart`, the root's children are that many first rows and all the others.
         """
-        columns = np.array(columns, np.float64, order="C")
+        given, columns = columns, np.empty(columns.shape)
+        transpose(given.T, columns)
         n = columns.shape[1]
         order, nodes = np.arange(n, dtype=np.int32), np.empty((2 * n + 3, 3), np.int64)
         used = _grow(columns, order, apart, nodes, np.empty((3, n + 2), np.uint32))

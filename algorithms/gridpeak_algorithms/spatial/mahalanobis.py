@@ -1,40 +1,53 @@
 """Quadratic forms of rows about k centres: the inner loops of mixtures and fuzzy memberships."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+lazy from scipy.linalg.lapack import dtrtri
 
 from gridpeak_algorithms.kernels.arrays import by_column
 from gridpeak_algorithms.kernels.jit import kernel
+from gridpeak_algorithms.kernels.simd import fill, load, store
 
 _BLOCK = 2048
-_TILE = 256
+_WIDE = 128  # dimensions from which float32 rows are measured in their own float width
 
 
-class Forms(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Forms:
     """The costs `|whiten[c] @ (x - centres[c])|² + offset[c]`, with axes padded to fours."""
 
     centres: np.ndarray  # (k, d)
     offset: np.ndarray  # (k,)
     scale: np.ndarray  # (k, d) a diagonal in place of `whiten` that never costs more
+    stretch: np.ndarray  # (k,) and the most by which it costs less, as a factor
     whiten: np.ndarray  # (k, d, d) lower triangular; (0, d, d) where `scale` is exact
 
     @classmethod
     def of(cls, centres: np.ndarray, offset: np.ndarray, covariances: np.ndarray) -> Self:
         """Squared Mahalanobis distances, for covariances (k, d, d) or variances (k, d)."""
-        d = centres.shape[1]
-        if covariances.ndim == 2:
-            scale, whiten = covariances**-0.5, np.zeros((0, d, d))
-        else:
-            scale = np.einsum("cjj->cj", covariances) ** -0.5
-            correlations = covariances * scale[:, None] * scale[:, :, None]
-            whiten = np.tril(np.linalg.inv(np.linalg.cholesky(correlations))) * scale[:, None]
-            scale = scale / np.sqrt(np.linalg.eigvalsh(correlations)[:, -1:] * (1 + 1e-9))
-        keep, pad = (0, 0), (0, -d % 4)
-        centres, scale = (
-            np.pad(np.array(p, float, order="C"), (keep, pad)) for p in (centres, scale)
-        )
-        return cls(centres, offset, scale, np.pad(whiten, (keep, pad, pad)))
+        (k, d), is_full = centres.shape, covariances.ndim == 3
+        scale = (np.einsum("cjj->cj", covariances) if is_full else covariances) ** -0.5
+        padded, stretch = d + -d % 4, np.ones(k)
+        whiten = np.zeros((k * is_full, padded, padded))
+        for start in range(0, len(whiten), step := 2**18 // d**2 + 1):
+            some = slice(start, start + step)
+            correlations = covariances[some] * scale[some, None] * scale[some, :, None]
+            whiten[some, :d, :d] = _inverses(np.linalg.cholesky(correlations)) * scale[some, None]
+            least, most = np.linalg.eigvalsh(correlations)[:, [0, -1]].T
+            scale[some] /= np.sqrt(most[:, None] * (1 + 1e-9))
+            stretch[some] = most / (least - 1e-9 * most).clip(1e-200)
+        pad = (0, 0), (0, padded - d)
+        centres, scale = (np.pad(np.array(p, float, order="C"), pad) for p in (centres, scale))
+        return cls(centres, offset, scale, stretch, whiten)
+
+    @property
+    def log_volumes(self) -> np.ndarray:
+        """(k,) the log of each covariance's determinant."""
+        sides = np.einsum("cjj->cj", self.whiten) if len(self.whiten) else self.scale
+        return -2 * np.log(np.where(sides > 0, sides, 1)).sum(axis=1)
 
     def cheapest(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the form of least cost for each of the (n, d) points."""
@@ -50,8 +63,25 @@ class Forms(NamedTuple):
         if not 0 <= self.centres.shape[1] - points.shape[1] < 4:
             raise ValueError("the points do not match the centres")
         labels = np.zeros(len(points), np.int32)
-        _evaluate(by_column(points), *self, slack, labels, costs)
+        is_narrow = points.dtype == np.float32 and points.shape[1] >= _WIDE
+        centres, scale, whiten = self._narrow if is_narrow else self._arrays
+        forms = centres, self.offset, scale, self.stretch, whiten
+        _evaluate(by_column(points), *forms, slack, labels, costs)
         return labels
+
+    @property
+    def _arrays(self) -> list[np.ndarray]:
+        return [self.centres, self.scale, self.whiten]
+
+    @cached_property
+    def _narrow(self) -> list[np.ndarray]:
+        return [one.astype(np.float32) for one in self._arrays]
+
+
+def _inverses(lower: np.ndarray) -> np.ndarray:
+    if lower.shape[1] < _WIDE:
+        return np.tril(np.linalg.inv(lower))
+    return np.array([dtrtri(one.T)[0].T for one in lower])
 
 
 def batches(n: int, k: int) -> list[slice]:
@@ -66,6 +96,7 @@ def _evaluate(
     centres: np.ndarray,
     offset: np.ndarray,
     scale: np.ndarray,
+    stretch: np.ndarray,
     whiten: np.ndarray,
     slack: float,
     labels: np.ndarray,
@@ -73,14 +104,15 @@ def _evaluate(
 ) -> None:
     """The diagonal bound takes O(k d) a row. The O(d²) form runs only where it could matter."""
     k, d = centres.shape
-    bounds, work = np.empty((k, _BLOCK)), np.zeros((d + 3, _TILE))
-    least, limit = np.empty(_BLOCK), np.empty(_BLOCK)
+    bounds = np.empty((k, _BLOCK))
+    strip, squares = np.zeros((d, 64 // whiten.itemsize), whiten.dtype), np.zeros(16, whiten.dtype)
+    least, limit, is_open = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK, np.bool_)
     first, rows = np.zeros(_BLOCK, np.int32), np.zeros(_BLOCK + 1, np.uint32)
     for start in range(0, len(labels), _BLOCK):
         winner = labels[start : start + _BLOCK]
         n = len(winner)
-        for at in range(0, n, _TILE):
-            _bound(columns, start + at, centres, offset, scale, work, bounds, at)
+        for at in range(0, n, strip.shape[1]):
+            _bound(columns, start + at, centres, offset, scale, strip, squares, bounds, at)
         for i in range(n):
             least[i] = np.inf
         for c in range(k):
@@ -92,28 +124,35 @@ def _evaluate(
             for i in range(n if len(costs) else 0):
                 costs[c, start + i] = np.inf if len(whiten) else bound[i]
         for i in range(n):
-            first[i], least[i] = winner[i], np.inf
+            first[i] = own = winner[i]
+            limit[i], least[i] = (least[i] - offset[own]) * stretch[own] + offset[own], np.inf
+        # A row needs no full form if its first costs at most what every other costs at least.
+        for i in range(n):
+            is_open[i] = len(costs) > 0
+        for c in range(len(whiten)):
+            for i in range(n):
+                is_open[i] |= (bounds[c, i] <= limit[i]) & (first[i] != c)
         # First the form with the lowest bound, then those that its true cost does not rule out.
         for turn in range(2 * len(whiten)):
             if turn == k:
                 for i in range(n):
-                    limit[i] = least[i] + slack
+                    limit[i] = least[i] + slack if is_open[i] else -np.inf
             c, found = turn % k, np.uint64(0)
             bound = bounds[c]
             if turn < k:
                 for i in range(n):
                     rows[found] = i
-                    found += np.uint64(first[i] == c)
+                    found += np.uint64((first[i] == c) & is_open[i])
             else:
                 for i in range(n):
                     if bound[i] <= limit[i] and first[i] != c:
                         rows[found] = i
                         found += np.uint64(1)
-            for at in range(0, np.int64(found), _TILE):
-                some = rows[at : min(at + _TILE, np.int64(found))]
-                _whitened(columns, start, some, centres[c], whiten[c], work)
+            for at in range(0, np.int64(found), strip.shape[1]):
+                some = rows[at : min(at + strip.shape[1], np.int64(found))]
+                _whitened(columns, start, some, centres[c], whiten[c], strip, squares)
                 for i, row in enumerate(some):
-                    cost = work[d, i] + offset[c]
+                    cost = squares[i] + offset[c]
                     if cost < least[row]:
                         least[row], winner[row] = cost, c
                     if len(costs):
@@ -127,27 +166,26 @@ def _bound(
     centres: np.ndarray,
     offset: np.ndarray,
     scale: np.ndarray,
-    tile: np.ndarray,
+    strip: np.ndarray,
+    squares: np.ndarray,
     bounds: np.ndarray,
     at: int,
 ) -> None:
-    """The diagonal forms of a tile of rows from `start`, into `bounds[:, at:]`."""
+    """The diagonal forms of a vector of rows from `start`, into `bounds[:, at:]`."""
+    lanes = strip.shape[1]
     for j in range(len(columns)):
-        column, copy = columns[j, start : start + _TILE], tile[j]
-        for i in range(len(column)):
-            copy[i] = column[i]
+        for i in range(min(lanes, columns.shape[1] - start)):
+            strip[j, i] = columns[j, np.uint64(start + i)]
     for c in range(len(centres)):
-        p, s, total, base = centres[c], scale[c], bounds[c, at : at + _TILE], offset[c]
-        for i in range(_TILE):
-            total[i] = base
-        for j in range(0, len(p), 4):
-            p0, p1, p2, p3 = p[j], p[j + 1], p[j + 2], p[j + 3]
-            s0, s1, s2, s3 = s[j], s[j + 1], s[j + 2], s[j + 3]
-            t0, t1, t2, t3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
-            for i in range(_TILE):
-                a, b = (t0[i] - p0) * s0, (t1[i] - p1) * s1
-                e, f = (t2[i] - p2) * s2, (t3[i] - p3) * s3
-                total[i] = total[i] + a * a + b * b + e * e + f * f
+        even = odd = fill(load(strip, 0, 0), 0)
+        for j in range(0, len(strip), 2):
+            a = (load(strip, j * lanes, 0) - fill(even, centres[c, j])) * fill(even, scale[c, j])
+            b = load(strip, (j + 1) * lanes, 0) - fill(odd, centres[c, j + 1])
+            b = b * fill(odd, scale[c, j + 1])
+            even, odd = even + a * a, odd + b * b
+        store(squares, 0, even + odd)
+        for i in range(lanes):
+            bounds[c, np.uint64(at + i)] = squares[i] + offset[c]
 
 
 @kernel
@@ -157,28 +195,21 @@ def _whitened(
     rows: np.ndarray,
     centre: np.ndarray,
     whiten: np.ndarray,
-    tile: np.ndarray,
+    strip: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
-    """The full form of the rows `start + rows`, into `tile[d]`. Two axes by four at a time."""
-    d = len(centre)
-    n = (len(rows) + 15) // 16 * 16  # whole vectors: every row takes the same instructions
-    total, first, second = tile[d], tile[d + 1], tile[d + 2]
+    """The full form of the rows `start + rows`, which fill a vector. Four axes at a time."""
     for j in range(len(columns)):
-        column, copy, middle = columns[j, start:], tile[j], centre[j]
         for i in range(len(rows)):
-            copy[i] = column[rows[i]] - middle
-    for i in range(n):
-        total[i] = 0
-    for axis in range(0, len(columns), 2):
-        p, q = whiten[axis], whiten[axis + 1]
-        for j in range(0, axis + 2, 4):
-            p0, p1, p2, p3 = p[j], p[j + 1], p[j + 2], p[j + 3]
-            q0, q1, q2, q3 = q[j], q[j + 1], q[j + 2], q[j + 3]
-            t0, t1, t2, t3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
-            for i in range(n):
-                x0, x1, x2, x3 = t0[i], t1[i], t2[i], t3[i]
-                first[i] = first[i] + p0 * x0 + p1 * x1 + p2 * x2 + p3 * x3
-                second[i] = second[i] + q0 * x0 + q1 * x1 + q2 * x2 + q3 * x3
-        for i in range(n):
-            total[i] = total[i] + first[i] * first[i] + second[i] * second[i]
-            first[i] = second[i] = 0
+            strip[j, i] = columns[j, np.uint64(start + rows[i])] - centre[j]
+    total = zero = fill(load(strip, 0, 0), 0)
+    for axis in range(0, len(columns), 4):
+        s0 = s1 = s2 = s3 = zero
+        for j in range(axis + 4):
+            x = load(strip, j * strip.shape[1], 0)
+            s0 = s0 + x * fill(x, whiten[axis, j])
+            s1 = s1 + x * fill(x, whiten[axis + 1, j])
+            s2 = s2 + x * fill(x, whiten[axis + 2, j])
+            s3 = s3 + x * fill(x, whiten[axis + 3, j])
+        total = total + s0 * s0 + s1 * s1 + s2 * s2 + s3 * s3
+    store(squares, 0, total)

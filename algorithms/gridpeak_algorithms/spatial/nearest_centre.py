@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gridpeak_algorithms.kernels.arrays import by_column, by_row, take_rows
+from gridpeak_algorithms.kernels.arrays import WIDE, by_column, by_row, take_rows
 from gridpeak_algorithms.kernels.jit import in_threads, kernel
 from gridpeak_algorithms.kernels.simd import fill, if_less, load, single, store
 
-from .byte_codes import ByteCodes
+from .byte_codes import ByteCodes, coder_for
 from .leading_axes import axes_for_bounds
+from .row_squares import nearest_in_groups, rounding_of, squares_to_own
 
 _BLOCK = 128  # rows that a kernel copies into a tile, from which it reads them for each centre
 
@@ -45,11 +46,11 @@ class Search:
         if suits_codes(centres):
             axes = axes_for_bounds(centres, probes) if n_rows > 2**15 else None
             own = self.centres[: len(centres)]
-            self._codes = [] if axes is None else [ByteCodes(own, probes, axes)]
-            self._codes.append(ByteCodes(own, probes))
+            self._codes = [] if axes is None else [ByteCodes(own, coder_for(probes, axes))]
+            self._codes.append(ByteCodes(own, coder_for(probes)))
 
     def labels(self, points: np.ndarray) -> np.ndarray:
-        if not self._codes:
+        if not self._codes or (len(points) < 64 and len(self._codes) < 2):
             return _by_floats(points, self.centres)
         labels = self._codes[0].nearest(rows := by_row(points))
         for codes in self._codes[1:]:
@@ -76,11 +77,19 @@ class Groups:
     """Groups of centres, made ready for many searches by points of one float width."""
 
     def __init__(self, groups: Sequence[np.ndarray], dtype: np.dtype) -> None:
-        self._groups = [_in_fours(centres, centres[-1], dtype) for centres in groups]
+        self._starts, self._is_wide = np.cumsum([0, *map(len, groups)]), groups[0].shape[1] >= WIDE
+        if self._is_wide:
+            self._groups = [by_row(np.concatenate(groups, dtype=dtype))]
+        else:
+            self._groups = [_in_fours(centres, centres[-1], dtype) for centres in groups]
 
     def nearest(self, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """(n,) int32: each point's nearest centre within the group that owns it."""
-        order = np.argsort(owners.astype(np.min_scalar_type(len(self._groups))), kind="stable")
+        order = np.argsort(owners.astype(np.min_scalar_type(len(self._starts))), kind="stable")
+        if self._is_wide:
+            given = order, owners, self._groups[0], self._starts, rounding_of(points)
+            nearest_in_groups(by_row(points), *given, labels := np.empty(len(order), np.int32))
+            return labels
         edges = np.searchsorted(owners[order], np.arange(len(self._groups) + 1)).tolist()
         columns, (found, labels) = take_rows(points, order).T, np.empty((2, len(order)), np.int32)
         squares = np.empty(len(order), points.dtype)
@@ -93,13 +102,16 @@ class Groups:
 def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(n,) squared distance from each point to `centres[labels]`. O(n d)."""
     squares = np.zeros(len(points))
-    _distances(by_column(points), by_column(centres), labels, squares)
+    if points.shape[1] >= WIDE:
+        squares_to_own(by_row(points), by_row(centres), labels, squares)
+    else:
+        _distances(by_column(points), by_column(centres), labels, squares)
     return squares
 
 
 def suits_codes(centres: np.ndarray) -> bool:
     """With fewer centres, coding a row costs more than it spares."""
-    return len(centres) * min(centres.shape[1], 64) >= 2**13
+    return len(centres) * min(centres.shape[1], 256) >= 2**12 and len(centres) >= 64
 
 
 def _by_floats(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -7,25 +7,26 @@ import numpy as np
 from gridpeak_algorithms.kernels.arrays import by_row
 from gridpeak_algorithms.kernels.jit import in_threads, kernel
 
-from .byte_codes import ByteCodes, square_between
+from .byte_codes import ByteCodes, coder_for
 from .leading_axes import axes_for_ranking
+from .row_squares import square_between
 
 
 class Shortlister:
     """For (m, d) row-major points and about k centres among them."""
 
     def __init__(self, points: np.ndarray, k: int) -> None:
-        self.axes = axes_for_ranking(points, k)
+        self.coder = coder_for(points, axes_for_ranking(points, k))
 
     def __call__(self, points: np.ndarray, centres: np.ndarray, length: int) -> np.ndarray:
         """(n, length) int32: the centres near each of the (n, d) points."""
-        return ByteCodes(centres, points, self.axes).shortlists(points, length)
+        return ByteCodes(centres, self.coder).shortlists(points, length)
 
 
 def near_few(points: np.ndarray, centres: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     """The (m, n) rising squares to about the nearest of many centres, and those centres."""
     points, centres = by_row(points), by_row(centres.astype(points.dtype, copy=False))
-    lists = Shortlister(centres, len(centres))(points, centres, 4 * n)
+    lists = Shortlister(points, len(centres))(points, centres, 4 * n)
     order = np.argsort(squares := squares_to(points, centres, lists), axis=1)[:, :n]
     return np.take_along_axis(squares, order, 1), np.take_along_axis(lists, order, 1)
 

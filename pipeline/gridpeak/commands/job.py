@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from gridpeak.errors import NoRowsError
 from gridpeak.evaluation.examples import example_rows, write_examples
-from gridpeak.evaluation.sampled import WIDE
 from gridpeak.evaluation.summary import build_summary, empty_summary
 from gridpeak.execution.connect import connect
 from gridpeak.execution.runner import Runner, one_blas_thread
@@ -46,6 +45,7 @@ from gridpeak.storage.tables.finding import from_catalog
 from gridpeak.storage.temporary import TemporaryOutput
 from gridpeak.text.console import announce, announce_snapshot
 from gridpeak_algorithms.errors import InputError
+from gridpeak_algorithms.kernels.arrays import WIDE
 lazy from gridpeak.evaluation.outlines import outlines
 lazy from gridpeak.storage.pairs import read_constraints
 

@@ -50,14 +50,14 @@ def _weigh_around(tiles: Tiles, tile: int, tree: Tree, enough: float, totals: np
     for other in tiles.around(tile):
         asking = rows_near(columns, tiles.boxes[other], tiles.eps)
         asking = asking[totals[short[asking]] < enough]
-        box = box_of(columns[:, asking])
+        box = box_of(ours := columns.take(asking, axis=1))
         chunks = np.flatnonzero(are_near(tiles.chunks[other], box, tiles.eps))
         if not len(chunks):
             continue
         theirs, weights = tiles.split(tiles.rows.gather(tiles.ranges(other, chunks)))
         near = rows_near(theirs, box, tiles.eps)
-        asked, order = Tree.build(theirs[:, near])
-        queries, turn = Tree.build(columns[:, asking])
+        asked, order = Tree.build(theirs.take(near, axis=1))
+        queries, turn = Tree.build(ours)
         rows = short[asking[turn]]
         sums = totals[rows]
         weigh(queries, asked, weights[near[order]], tiles.eps, enough, sums)

@@ -103,17 +103,17 @@ class Join:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The columns and pieces of the core rows in a tile's chunks that are near a box."""
         ranges = self.tiles.ranges(tile, chunks)
-        columns, pieces = self.tiles.rows.gather(ranges).T, self.tiles.pieces.gather(ranges)
-        columns = columns[: self.tiles.d]
+        columns = self.tiles.split(self.tiles.rows.gather(ranges))[0]
+        pieces = self.tiles.pieces.gather(ranges)
         near = rows_near(columns, box, self.tiles.eps)
         near = near[pieces[near] >= 0]
-        return columns[:, near], self._numbered(tile, pieces[near])
+        return columns.take(near, axis=1), self._numbered(tile, pieces[near])
 
     def _offer(self, other: int, border: Nearest) -> None:
         """Offer another tile's core rows to the rows that are not core."""
         tiles = self.tiles
         asking = rows_near(border.columns, tiles.boxes[other], tiles.eps)
-        box = box_of(border.columns[:, asking])
+        box = box_of(border.columns.take(asking, axis=1))
         near = are_near(tiles.chunks[other], box, tiles.eps) & (self.sole[other] != NOISE)
         if near.any():
             columns, pieces = self._cores(other, np.flatnonzero(near), box)

@@ -10,6 +10,7 @@ import numpy as np
 from gridpeak.execution.runner import Runner
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.dbscan.extents import are_near, chunk_boxes, enclosing, separation
+from gridpeak_algorithms.kernels.arrays import transpose
 from gridpeak_algorithms.spatial.kdtree import Tree
 
 from .shuffle import Layout, Spill, joined
@@ -50,7 +51,8 @@ class Tiles:
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Shelved rows as (d, n) columns and (n,) weights."""
         weights = rows[:, -1].copy() if rows.shape[1] > self.d else np.ones(len(rows))
-        return rows[:, : self.d].T.copy(), weights
+        transpose(rows[:, : self.d], columns := np.empty((self.d, len(rows))))
+        return columns, weights
 
     def around(self, tile: int) -> np.ndarray:
         """The other tiles within reach of this one, nearest first."""

@@ -14,9 +14,10 @@ from gridpeak.options import Options
 from gridpeak.rows.reader import Reader
 from gridpeak.rows.source import Part
 from gridpeak.steps.labeller import Finder
+from gridpeak_algorithms.clustering import reads_rows
 from gridpeak_algorithms.features.transform import Transform
 from gridpeak_algorithms.gmm import free_values
-from gridpeak_algorithms.spatial.lloyd import assign
+from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 
 from .base import Clusterer, by_id
 from .parts import array_reader, check_all_placed
@@ -141,7 +142,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _assign(self, rows: Rows, weights: Any, *, keep_labels: bool) -> _Assigned:
         reader = array_reader(self.model_.reader, rows, weights is not None)
-        work = partial(_assign_part, reader, self.model_.centres, keep_labels)
+        work = partial(_assign_part, reader, self.model_.clustering.rule, keep_labels)
         return rows.runner.fold("label", work, rows.source(weights).parts, _merge)
 
 
@@ -156,11 +157,14 @@ def _shares(rule: Any, ids: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _assign_part(
-    reader: Reader, centres: np.ndarray, keep_labels: bool, number: int, part: Part
+    reader: Reader, rule: Any, keep_labels: bool, number: int, part: Part
 ) -> _Assigned:
     """Labels and inertia in one pass."""
-    solutions = (assign(batch.points, batch.weights, centres) for batch in reader.batches(part))
-    return _merge([([one.labels] if keep_labels else [], one.inertia) for one in solutions])
+    found: list[_Assigned] = []
+    for batch in reader.batches(part, by_row=reads_rows(rule)):
+        squares = squared_distances(batch.points, rule.centres, labels := rule.labels(batch.points))
+        found.append(([labels] if keep_labels else [], float((batch.weights * squares).sum())))
+    return _merge(found)
 
 
 def _merge(parts: Sequence[_Assigned]) -> _Assigned:

@@ -76,7 +76,7 @@ class MemoryRows:
     @property
     def _slices(self) -> list[slice]:
         n, d = self.values.shape
-        step = part_rows(n, 4 * n * d)
+        step = -(-n // -(-n // part_rows(n, 4 * n * d)))  # so that the parts are even
         return [slice(start, start + step) for start in range(0, n, step)]
 
 

@@ -7,8 +7,7 @@ from gridpeak.steps.label import Labelled
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.grid.bottom_k import Sample
-
-WIDE = 64  # dimensions from which the products of sampled rows take most of the time
+from gridpeak_algorithms.kernels.arrays import WIDE
 
 
 def sampled_rows(model: Model, labelled: Labelled | None, size: int) -> tuple[Sample, np.ndarray]:

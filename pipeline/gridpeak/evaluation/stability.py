@@ -34,7 +34,9 @@ def stabilities(model: Model, labelled: Labelled | None, ids: np.ndarray) -> np.
     if len(ids) < 2 or len(rows) < 2:
         return np.ones(len(ids))
     can_refit = model.known_state and not model.method.exact and len(rows) > 2 * len(ids)
-    if can_refit and size * len(ids) * model.reader.n_dimensions <= _MOST_WORK:
+    # A rule with a matrix for each cluster costs about d³ to set up.
+    d, matrices = model.reader.n_dimensions, getattr(model.clustering.rule, "covariances", ids)
+    if can_refit and len(ids) * d * (size + (matrices.ndim == 3) * d * d // 16) <= _MOST_WORK:
         trials = list(_refits(model, rows, size))
     else:
         # The noise counts as one more cluster, so that it can claim rows too.

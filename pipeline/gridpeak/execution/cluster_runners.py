@@ -73,9 +73,10 @@ class RemoteRunner(ClientRunner):
         work: Callable[[int, Part], T],
         parts: Sequence[Any],
         merge: Callable[[Sequence[T]], T],
+        is_heavy: bool = False,
     ) -> T:
         with explaining_faults(self.client, self.address), self.probe.marked():
-            return super().fold(step, partial(_guarded, self.probe, work), parts, merge)
+            return super().fold(step, partial(_guarded, self.probe, work), parts, merge, is_heavy)
 
     def threads(self) -> Sequence[int]:
         with explaining_faults(self.client, self.address):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import cycle
+from itertools import batched, cycle
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -33,8 +33,12 @@ def fold_graph(
     *,
     n_copies: int,
     ticks: bool,
+    is_heavy: bool = False,
 ) -> Graph:
-    """`work` travels in `n_copies` tasks that the parts share. A part may be a `Delayed`."""
+    """`work` travels in `n_copies` tasks that the parts share. A part may be a `Delayed`.
+
+    Results that are heavy are merged in pairs, so that fewer wait in memory.
+    """
     token = uuid4().hex
     tasks: dict[Any, Task] = {}
 
@@ -49,8 +53,8 @@ def fold_graph(
         for number, (part, copy) in enumerate(zip(parts, cycle(copies)))
     ]
     while len(level) > 1:
-        groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
-        level = [add("merge", _merge, merge, *group) for group in groups]
+        groups = batched(level, 2 if is_heavy else _FAN_IN, strict=False)
+        level = [add("merge", _merge, merge, *one) if len(one) > 1 else one[0] for one in groups]
     # Waiting for the leaves themselves would hold their results in memory to the end.
     after = [add("tick", _tick, leaf).key for leaf in leaves] if ticks else []
     lazy: list[Any] = [part for part in parts if isinstance(part, Delayed)]

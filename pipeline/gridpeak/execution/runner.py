@@ -35,6 +35,7 @@ class Runner:
         work: Callable[[int, Part], T],
         parts: Sequence[Any],
         merge: Callable[[Sequence[T]], T],
+        is_heavy: bool = False,
     ) -> T:
         """`merge` of `work(number, part)` over the parts. Only the last result comes back."""
         # Dask deals out a group of over two tasks a thread. A smaller one it leaves where its
@@ -42,7 +43,9 @@ class Runner:
         threads = self.threads()
         n_copies = min(len(threads), len(parts)) if len(parts) <= 2 * sum(threads) else 1
         watched = self.log.interactive and len(parts) > 1
-        graph = fold_graph(step, work, parts, merge, n_copies=n_copies, ticks=watched)
+        graph = fold_graph(
+            step, work, parts, merge, n_copies=n_copies, ticks=watched, is_heavy=is_heavy
+        )
         with self.log.bar(step, len(parts)) if watched else nullcontext(lambda: None) as advance:
             return self._compute(graph, advance).value
 

@@ -49,7 +49,7 @@ class LabelPass:
 
     def run(self, source: Source, runner: Runner) -> Labelled:
         merge, centres = partial(_merge, self.sample_size, self.plan), self.labeller.many_centres
-        labelled, offsets = runner.fold("label", self, source.parts, merge)
+        labelled, offsets = runner.fold("label", self, source.parts, merge, centres is not None)
         if offsets is None or centres is None:
             return labelled
         return labelled._replace(clusters=offsets.cells(centres, self.labeller.ids))

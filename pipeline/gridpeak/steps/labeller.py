@@ -16,6 +16,7 @@ from gridpeak.rows.source import Part
 from gridpeak_algorithms.cells import MANY_VALUES
 from gridpeak_algorithms.clustering import NOISE, Clustering, reads_rows
 from gridpeak_algorithms.grid.cell_index import CellIndex
+from gridpeak_algorithms.kernels.arrays import WIDE
 
 from .outliers import OutlierScore
 
@@ -51,7 +52,8 @@ class ValueFinder:
 
     def find(self, reader: Reader, number: int, part: Part, carry: Carry) -> Iterator[Found]:
         id_column = reader.id if self.pins else None
-        by_row = reads_rows(self.clustering.rule)
+        rule = self.clustering.rule
+        by_row = reads_rows(rule) if rule else reader.n_dimensions >= WIDE
         for batch in reader.batches(part, [*carry, id_column], by_row=by_row):
             labels, cells = place(self.clustering, self.index, batch.points)
             rows = None

@@ -20,6 +20,7 @@ from gridpeak.rows.vocabulary import Vocabulary
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.grid.bottom_k import ALL, Sampler, hash_rows
 from gridpeak_algorithms.grid.survey import Survey
+from gridpeak_algorithms.kernels.arrays import WIDE
 from gridpeak_algorithms.kernels.jit import ahead
 
 from .subsample import Subsample
@@ -113,7 +114,7 @@ class _SurveyPass:
         words = {j: Vocabulary.none() for j, kind in enumerate(reader.kinds) if kind in CATEGORIES}
         least, most = (np.fmin, np.fmax) if reader.impute else (np.minimum, np.maximum)
         count, weight, low, high = 0, 0.0, np.full(d, np.inf), np.full(d, -np.inf)
-        for batch in ahead(reader.batches(part, [reader.id], by_row=d >= 32)):
+        for batch in ahead(reader.batches(part, [reader.id], by_row=d >= WIDE)):
             counts.add(batch)
             if self.wanted is not None and reader.id is not None:
                 named.append(NamedRows.among(batch, reader.id, self.wanted))
