@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import gridpeak
+import mixed
 from race import HERE, WORKLOADS, measure
 from workloads import draw, gaussians, generate
 
@@ -121,10 +123,68 @@ def workers(work):
 
 
 @main.command()
+@click.argument("sizes", default="1e8,1e9")
+@click.pass_obj
+def scheduler(work, sizes):
+    """Shapes on a scheduler and two worker processes, with the peak memory of all of them."""
+    file = HERE.parent / "cluster_configs/local-processes.yaml"
+    for n in (int(float(size)) for size in sizes.split(",")):
+        source, out = generate("shapes", n, work), work / "output"
+        flags = "--keep", "id", "--no-report", "--cluster-config", str(file), "--workers", 2
+        figures = cli("run", source, out, *features_of(source), *flags)
+        summary = json.loads((out / "summary.json").read_text())
+        row(f"{summary['n_rows']:,} rows, {summary['n_clusters']} clusters", *figures)
+
+
+@main.command()
+@click.argument("n_rows", default=2_000_000)
+@click.pass_obj
+def inputs(work, n_rows):
+    """One table of numbers, categories and times, in each format and through each interface."""
+    import dask.dataframe as dd
+    import polars as pl
+    import pyarrow.csv
+    from deltalake import write_deltalake
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    parquet = mixed.generate("mixed", n_rows, [4, 8, 20], work)
+    table, features = pq.read_table(parquet), [f"x{j}" for j in range(10)]
+    table = table.set_column(10, "x9", table["x9"].cast("timestamp[us]"))
+
+    def warm(job):
+        job()
+        start = time.perf_counter()
+        job()
+        return time.perf_counter() - start
+
+    def run(source):
+        gridpeak.run(source, features=features, keep="id", report=False, quiet=True)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        pyarrow.csv.write_csv(table, folder / "rows.csv")
+        write_deltalake(folder / "delta", table)
+        catalog = SqlCatalog("own", uri=f"sqlite:///{name}/catalog", warehouse=folder.as_uri())
+        catalog.create_namespace("lake")
+        catalog.create_table("lake.rows", table.schema, (folder / "iceberg").as_uri()).append(table)
+        files = {"Parquet": parquet, "CSV": folder / "rows.csv"}
+        files |= {"Delta": folder / "delta", "Iceberg": folder / "iceberg"}
+        flags = "--features", ",".join(features), "--keep", "id", "--no-report"
+        for kind, path in files.items():
+            row(f"{kind}, command", *cli("run", path, work / "output", *flags, repeats=3))
+            row(f"{kind}, `run`", warm(partial(run, path)))
+    frames = {"Arrow": table, "pandas": table.to_pandas(), "polars": pl.from_arrow(table)}
+    for kind, frame in (frames | {"Dask": dd.read_parquet(parquet)}).items():
+        row(f"{kind}, `run`", warm(partial(run, frame)))
+        own = frame.select(features) if kind == "Arrow" else frame[features]
+        row(f"{kind}, `GSDPC`", warm(lambda own=own: np.asarray(gridpeak.GSDPC().fit_predict(own))))
+
+
+@main.command()
 def estimators():
-    """KMeans and GaussianMixture in memory, warm, beside scikit-learn's and faiss's defaults."""
+    """Three estimators in memory, warm, beside scikit-learn's and faiss's defaults."""
     import faiss
-    from sklearn.cluster import KMeans
+    from sklearn.cluster import DBSCAN, KMeans
     from sklearn.mixture import GaussianMixture
 
     def timed(name, model, points, quality, repeats=1):
@@ -148,11 +208,13 @@ def estimators():
     timed("scikit-learn", theirs, points, lambda model: model.score(points))
 
     class Faiss:
-        def __init__(self, k):
-            self.k = k
+        def __init__(self, k, starts=1):
+            self.k, self.starts = k, starts
 
         def fit_predict(self, points):
-            model = faiss.Kmeans(points.shape[1], self.k, min_points_per_centroid=1)
+            model = faiss.Kmeans(
+                points.shape[1], self.k, min_points_per_centroid=1, nredo=self.starts
+            )
             model.train(points)
             squares, self.labels_ = model.index.search(points, 1)
             self.inertia_ = squares.sum(dtype=float)
@@ -162,6 +224,12 @@ def estimators():
         points = gaussians(n, rng, k=100, d=d, span=span, seed=0, dtype=np.float32)[0]
         timed(f"`KMeans({k})`, {d}-D", gridpeak.KMeans(k), points, inertia, 3)
         timed("faiss", Faiss(k), points, inertia, 3)
+        if k == 100:
+            timed("faiss, best of 10 starts", Faiss(k, 10), points, inertia)
+    points = gaussians(20_000, np.random.default_rng(1), k=20, d=768, span=2, seed=0)[0]
+    for name, kind in ("`DBSCAN`", gridpeak.DBSCAN), ("scikit-learn", DBSCAN):
+        model = kind(eps=39.2, min_samples=10)
+        timed(f"{name}, 768-D", model, points, lambda model: np.mean(model.labels_ < 0), 2)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -75,10 +75,8 @@ class Cells:
         """Whether each cell is a single distinct row."""
         return bool(np.array_equal(self.low, self.high))
 
-    def take(self, index: Any) -> Self:
+    def take(self, index: np.ndarray) -> Self:
         """The cells at an index or a mask."""
-        if getattr(index, "dtype", None) == np.bool_ and index.all():
-            return self
         mean = self.mean[index]
         by_axis = (compact(one)[index] for one in (self.variance, self.low, self.high))
         rest = (repeated(one, mean.shape) for one in by_axis)

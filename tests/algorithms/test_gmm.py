@@ -90,3 +90,12 @@ def test_bic_finds_two_components_about_one_centre():
 def test_an_unknown_covariance_is_refused():
     with pytest.raises(InputError, match="spherical"):
         gmm.fit(Cells.of_points(blobs(9)[0]), covariance="tied")
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_wide_float32_rows_get_the_labels_and_densities_of_float64(full):
+    mixture, points = random_mixture(130, full)
+    narrow = points.astype(np.float32)
+    np.testing.assert_array_equal(mixture.labels(narrow), mixture.probabilities(points).argmax(1))
+    densities = mixture.log_likelihood(narrow), mixture.log_likelihood(points)
+    np.testing.assert_allclose(*densities, rtol=1e-4)

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from arrays import blobs
+from arrays import blobs, sample_of
 from exact import assert_as_scikit_learn, fit, nearest_core_labels
 from gridpeak.dbscan import cost
+from gridpeak.dbscan.shuffle import Spill
 from gridpeak.dbscan.spill import SpillFiles
 from gridpeak.execution.runner import ThreadRunner
 from gridpeak_algorithms.dbscan import pairs
+from gridpeak_algorithms.dbscan.auto_eps import choose_min_samples
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.transform import EARTH_RADIUS
 
@@ -183,6 +185,19 @@ def test_a_job_that_cannot_finish_is_refused_with_an_estimate(monkeypatch):
     with pytest.raises(InputError, match=r"would take about \de\+0[67] distances.*hours.*gsdpc"):
         fit(points, eps=3, tile=2**14)
     assert fit(points, eps=100, tile=2**14).core.all()
+
+
+def test_a_hopeless_job_is_refused_before_any_row_is_spilled(monkeypatch):
+    monkeypatch.setattr(cost, "_TERMS_PER_HOUR", 1e5 / sum(ThreadRunner().threads()))
+    monkeypatch.delattr(Spill, "write")
+    with pytest.raises(InputError, match="would take about"):
+        fit(np.random.default_rng(0).normal(size=(4000, 40)))
+
+
+def test_the_chosen_min_samples_stops_growing_with_the_rows():
+    rng = np.random.default_rng(0)
+    small, large = (sample_of(rng.normal(size=(n, 8)), size=1000) for n in (10_000, 100_000))
+    assert choose_min_samples(small) == choose_min_samples(large) < 128
 
 
 @pytest.mark.parametrize("n", [600, 150_000])

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from .jit import kernel
 from .simd import transpose_tile
 
-WIDE = 64  # dimensions from which kernels that visit each row's own cell run along rows
+WIDE = 128  # dimensions from which kernels that visit each row's own cell run along rows
 
 
 def by_column(points: np.ndarray) -> np.ndarray:

@@ -55,8 +55,8 @@ class Centres:
     def reads_rows(self) -> bool:
         return suits_codes(self.centres)
 
-    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
-        return type(self), (self.centres,)  # without the searches
+    def __getstate__(self) -> dict[str, object]:
+        return {name: one for name, one in vars(self).items() if name != "_searches"}
 
     @cached_property
     def _searches(self) -> dict[np.dtype, Search]:

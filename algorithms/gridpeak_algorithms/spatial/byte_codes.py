@@ -56,7 +56,7 @@ class ByteCodes:
         self.coder = coder
         k, (n_spans, span) = len(centres), _spans(16 * len(coder.basis) or centres.shape[1])
         padded = k + -k % _LANES
-        codes, errors = np.zeros((padded, n_spans, span), np.int16), np.zeros(padded)
+        codes, errors = np.zeros((padded, n_spans, span), np.int16), np.zeros((2, padded))
         _encode(centres, 0, k, self.coder, codes, errors)
         codes[k:] = codes[k - 1]
         squares = np.einsum("ijk,ijk->ij", codes, codes, dtype=np.int32)
@@ -64,14 +64,14 @@ class ByteCodes:
         pairs = (-codes).astype(np.int8).reshape(padded, -1).view(np.uint16)
         negated = aligned_zeros((padded // _LANES, pairs.shape[1], _LANES), np.uint16)
         negated[:] = _in_vectors(pairs)
-        self.table = Table(negated.view(np.uint32), _in_vectors(halves).copy(), errors.max())
+        self.table = Table(negated.view(np.uint32), _in_vectors(halves).copy(), errors[0].max())
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """(n,) int32: the nearest centre, or -1 where too many are left to measure."""
         return self._search(points, 0)[:, 0]
 
     def shortlists(self, points: np.ndarray, length: int) -> np.ndarray:
-        """(n, length) int32: about the nearest centres, in no order. There must be 32 at least."""
+        """(n, length) int32: about the nearest centres. A list starts with -1 if codes cannot rank them."""
         return self._search(points, length)
 
     def _search(self, points: np.ndarray, length: int) -> np.ndarray:
@@ -103,7 +103,9 @@ def coder_for(points: np.ndarray, axes: np.ndarray | None = None) -> Coder:
     n_spans, span = _spans(some.shape[1])
     lengths = np.sqrt(np.add.reduceat(some**2, np.arange(n_spans) * span, axis=1).max(axis=1))
     steps = np.sort(np.maximum(lengths / _BALL, abs(some).max(axis=1) / _BOX))
-    scale = points.dtype.type(1 / max(steps[len(steps) * 15 // 16], 1e-30))
+    scale = points.dtype.type(
+        1 / max(steps[len(steps) * 15 // 16], 256 * float(np.finfo(points.dtype).tiny))
+    )
     return Coder(origin.astype(points.dtype), scale, basis)
 
 
@@ -111,7 +113,8 @@ def coder_for(points: np.ndarray, axes: np.ndarray | None = None) -> Coder:
 def _encode(
     rows: np.ndarray, start: int, stop: int, coder: Coder, codes: np.ndarray, errors: np.ndarray
 ) -> None:
-    """The (n, spans, span) codes of these rows, and a bound on how far rounding moved each."""
+    """The (n, spans, span) codes of these rows. The (2, n) `errors` get a bound on how far rounding
+    moved each, and how far it was drawn in before that."""
     origin, scale, basis = coder
     d, (n_spans, span), lengths = rows.shape[1], codes.shape[1:], np.zeros(4)
     centred = np.zeros((4, max(d, n_spans * span)), np.float32)
@@ -136,18 +139,22 @@ def _encode(
                 store(placed, i * width + 16 * strip, total)
         for i in range(min(4, stop - first)):
             moved, error = np.float32(0), 0.01 + lengths[i] * (d + 8) * 2.0**-20  # of float32
+            drawn = np.float32(0)
             for at in range(n_spans):
                 values, code = placed[i, at * span : (at + 1) * span], codes[first + i - start, at]
                 square = np.float32(0)
                 for j in range(span):
-                    values[j] = min(max(values[j], -box), box)
-                    square += values[j] * values[j]
+                    inside = min(max(values[j], -box), box)
+                    drawn += (values[j] - inside) * (values[j] - inside)
+                    values[j], square = inside, square + inside * inside
                 shrink = np.float32(_BALL / max(np.sqrt(square), _BALL))
+                drawn += np.float32(square * (1 - shrink) ** 2)
                 for j in range(span):
                     whole = np.rint(values[j] * shrink)
                     moved += (whole - values[j] * shrink) * (whole - values[j] * shrink)
                     code[j] = np.int16(np.int32(whole))
-            errors[first + i - start] = error + np.sqrt(moved)
+            errors[0, first + i - start] = error + np.sqrt(moved)
+            errors[1, first + i - start] = np.sqrt(drawn)
 
 
 @kernel
@@ -215,7 +222,7 @@ def _search(
         shift += 1
     codes = np.zeros((_BLOCK, n_spans, 2 * table.negated.shape[1] // n_spans), np.int16)
     scores = np.empty((_BLOCK, _LANES * (len(table.halves) | 1)), np.uint16)
-    lowest, errors = np.empty((_BLOCK, _LANES), np.uint16), np.empty(_BLOCK)
+    lowest, errors = np.empty((_BLOCK, _LANES), np.uint16), np.empty((2, _BLOCK))
     # Beyond so many, the next way of searching costs less than measuring them.
     left = np.empty(max(32, k // (24 if len(coder.basis) else 5)), np.int32)
     for first in range(start, stop, _BLOCK):
@@ -224,8 +231,13 @@ def _search(
         _score(codes, n, table, shift, scores, lowest)
         for i in range(n):
             own, least = scores[i], across(load(lowest, i * _LANES, _LANES), "min")
+            slack = errors[0, i] + table.error
             if length:
-                _shortlist(own, k, lowest[i], left, found[first + i])
+                listed = found[first + i]
+                _shortlist(own, k, lowest[i], left, listed)
+                reach = np.sqrt(own[listed[-1]] * 2.0 ** (shift + 1))
+                if not reach > slack + 2 * errors[1, i]:
+                    listed[0] = -1
                 continue
             _below(own, k, least, left[:1])
             winner, best, second = (
@@ -233,7 +245,6 @@ def _search(
                 square_between(rows[first + i], centres[left[0]]),
                 np.inf,
             )
-            slack = errors[i] + table.error
             reach = np.sqrt(best * (1 + rounding)) * coder.scale + slack
             limit, guess = reach * reach / 2 ** (shift + 1) + n_spans, winner
             n_left = _below(own, k, np.uint16(min(limit, 2**16 - 1)), left)

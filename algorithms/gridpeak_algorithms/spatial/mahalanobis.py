@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 lazy from scipy.linalg.lapack import dtrtri
 
-from gridpeak_algorithms.kernels.arrays import by_column
+from gridpeak_algorithms.kernels.arrays import WIDE, by_column
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.kernels.simd import fill, load, store
 
 _BLOCK = 2048
-_WIDE = 128  # dimensions from which float32 rows are measured in their own float width
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ class Forms:
         if not 0 <= self.centres.shape[1] - points.shape[1] < 4:
             raise ValueError("the points do not match the centres")
         labels = np.zeros(len(points), np.int32)
-        is_narrow = points.dtype == np.float32 and points.shape[1] >= _WIDE
+        is_narrow = points.dtype == np.float32 and points.shape[1] >= WIDE
         centres, scale, whiten = self._narrow if is_narrow else self._arrays
         forms = centres, self.offset, scale, self.stretch, whiten
         _evaluate(by_column(points), *forms, slack, labels, costs)
@@ -79,7 +78,7 @@ class Forms:
 
 
 def _inverses(lower: np.ndarray) -> np.ndarray:
-    if lower.shape[1] < _WIDE:
+    if lower.shape[1] < WIDE:
         return np.tril(np.linalg.inv(lower))
     return np.array([dtrtri(one.T)[0].T for one in lower])
 

@@ -11,6 +11,7 @@ from gridpeak_algorithms.kernels.jit import in_threads, kernel
 from gridpeak_algorithms.kernels.simd import fill, if_less, load, single, store
 
 from .byte_codes import ByteCodes, coder_for
+from .knn import neighbours
 from .leading_axes import axes_for_bounds
 from .row_squares import nearest_in_groups, rounding_of, squares_to_own
 
@@ -43,13 +44,19 @@ class Search:
 
     def __init__(self, centres: np.ndarray, probes: np.ndarray, n_rows: float = np.inf) -> None:
         self.centres, self._codes = _in_fours(centres, centres[-1], probes.dtype), []
-        if suits_codes(centres):
+        self._by_tree = len(centres) >= 2 ** (centres.shape[1] + 10)
+        if suits_codes(centres) and not self._by_tree:
             axes = axes_for_bounds(centres, probes) if n_rows > 2**15 else None
             own = self.centres[: len(centres)]
             self._codes = [] if axes is None else [ByteCodes(own, coder_for(probes, axes))]
             self._codes.append(ByteCodes(own, coder_for(probes)))
 
     def labels(self, points: np.ndarray) -> np.ndarray:
+        if self._by_tree:
+            distances, near = neighbours(self.centres, points, 2)
+            close = distances[:, 1] <= distances[:, 0] * (1 + rounding_of(points))
+            near[close, 0] = _by_floats(points[close], self.centres)
+            return near[:, 0].astype(np.int32)
         if not self._codes or (len(points) < 64 and len(self._codes) < 2):
             return _by_floats(points, self.centres)
         labels = self._codes[0].nearest(rows := by_row(points))
@@ -111,7 +118,7 @@ def squared_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarra
 
 def suits_codes(centres: np.ndarray) -> bool:
     """With fewer centres, coding a row costs more than it spares."""
-    return len(centres) * min(centres.shape[1], 256) >= 2**12 and len(centres) >= 64
+    return len(centres) * min(centres.shape[1], 256) >= 2**13 and len(centres) >= 64
 
 
 def _by_floats(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -8,8 +8,11 @@ from gridpeak_algorithms.kernels.arrays import by_row
 from gridpeak_algorithms.kernels.jit import in_threads, kernel
 
 from .byte_codes import ByteCodes, coder_for
+from .knn import neighbours
 from .leading_axes import axes_for_ranking
 from .row_squares import square_between
+
+_TREE_FEATURES = 4  # Up to this, many centres lie closer together than codes can tell.
 
 
 class Shortlister:
@@ -20,7 +23,14 @@ class Shortlister:
 
     def __call__(self, points: np.ndarray, centres: np.ndarray, length: int) -> np.ndarray:
         """(n, length) int32: the centres near each of the (n, d) points."""
-        return ByteCodes(centres, self.coder).shortlists(points, length)
+        lists = np.full((len(points), length), -1, np.int32)
+        if points.shape[1] > _TREE_FEATURES:
+            lists = ByteCodes(centres, self.coder).shortlists(points, length)
+        if len(rest := np.flatnonzero(lists[:, 0] < 0)):
+            for some in np.array_split(rest, len(rest) * points.shape[1] // 2**22 + 1):
+                found = neighbours(centres, points[some], length)[1]
+                lists[some] = found[:, np.arange(length).clip(max=len(centres) - 1)]
+        return lists
 
 
 def near_few(points: np.ndarray, centres: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from gridpeak_algorithms.spatial.kdtree import Tree
 from .tiles import Tiles
 
 MIXED = -2
+ALONE = -3  # in place of NOISE, for a row with no other within eps
 _ROUNDING = 1e-13  # so that ten weights of 0.1 reach 1 in whatever order they are summed
 
 
@@ -21,7 +22,7 @@ class Counted(NamedTuple):
 
 
 def count_tile(tiles: Tiles, min_samples: float, tile: int) -> Counted:
-    """Spill each row's piece, numbered within the tile, or NOISE if it is no core row."""
+    """Spill each row's piece, numbered within the tile, or below 0 if it is no core row."""
     enough = min_samples * (1 - _ROUNDING)
     tree, weights = tiles.load(tile)
     totals = np.zeros(len(tree))
@@ -36,7 +37,9 @@ def count_tile(tiles: Tiles, min_samples: float, tile: int) -> Counted:
     rows[roots] = np.arange(len(roots))
     pieces = np.full(len(tree), NOISE, np.int32)
     pieces[core] = rows.take(parent)
-    tiles.pieces.put(tile, pieces)
+    # With weights, a neighbour may have added nothing.
+    alone = (totals == 1) & ~core & (not tiles.weighted)
+    tiles.pieces.put(tile, np.where(alone, ALONE, pieces))
     starts = np.arange(0, len(pieces), tiles.chunk_rows)
     highest = np.maximum.reduceat(pieces, starts)
     lowest = np.minimum.reduceat(pieces.view(np.uint32), starts).view(np.int32)  # NOISE is last

@@ -19,7 +19,7 @@ from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.dbscan.auto_eps import choose
 from gridpeak_algorithms.grid.box_tree import BoxTree
-from gridpeak_algorithms.kernels.arrays import WIDE, column_major
+from gridpeak_algorithms.kernels.arrays import column_major
 
 from .codes import CodeFinder, FittedCodes
 from .cost import check_cost, check_sample
@@ -48,8 +48,7 @@ def fit_model(
     state = build_state(source, reader, options, runner, sample_will_do=True)
     eps, min_samples, chosen = _parameters(state, options)
     check_sample(state, eps, min_samples, runner)
-    d = state.reader.n_dimensions  # All tiles of wide rows are near, and each pair of them costs.
-    spill = Spill(scratch, state.reader, TILE_VALUES * (2 if d >= WIDE else 1) // (d + 2))
+    spill = Spill(scratch, state.reader, TILE_VALUES // (state.reader.n_dimensions + 2))
     with log.step("shuffle"):
         layout = spill.write(_regions(state, spill.most_rows), source.parts, runner)
     with log.step("index"):
@@ -84,9 +83,7 @@ def _parameters(state: State, options: Options) -> tuple[float, float, dict[str,
 def _regions(state: State, most_rows: int) -> BoxTree:
     """Boxes that mostly fit one tile each, and enough of them to keep several workers busy."""
     n, points = state.counts.n_valid, state.survey.sample.points
-    size = -(
-        -n // min(max(n // 16, _SMALL_TILE), most_rows // (2 if points.shape[1] >= WIDE else 3))
-    )
+    size = -(-n // min(max(n // 16, _SMALL_TILE), most_rows // 3))
     return BoxTree.build(points, size, max(len(points) // size // 4, 2))
 
 

@@ -17,7 +17,7 @@ from gridpeak_algorithms.spatial.kdtree import Tree
 
 from .codes import encode
 from .cores import write_cores
-from .count import MIXED, Counted
+from .count import ALONE, MIXED, Counted
 from .spill import SpillFiles
 from .tiles import Tiles
 
@@ -54,7 +54,8 @@ class Join:
         tree, weights = tiles.load(tile)
         pieces = self._numbered(tile, tiles.pieces.get(tile))
         core = pieces >= 0
-        cores, core_pieces, rest = tree.subset(core), pieces[core], np.flatnonzero(~core)
+        cores, core_pieces, rest = tree.subset(core), pieces[core], np.flatnonzero(pieces == NOISE)
+        pieces[pieces == ALONE] = NOISE
         if self.cores and len(cores):
             write_cores(self.cores, tile, cores.columns, core_pieces)
         border, probes = Nearest(tree.columns[:, rest], tiles.eps), Nearest(self.probes, tiles.eps)

@@ -24,6 +24,7 @@ class Tiles:
 
     def __init__(self, scratch: Location, spill: Spill, layout: Layout, eps: float) -> None:
         self.eps, self.d = eps, spill.reader.n_dimensions
+        self.weighted = bool(spill.reader.weight)
         self.sizes = np.diff(layout.tile_edges)
         self.chunk_rows = max(spill.most_rows // _CHUNKS, isqrt(spill.most_rows))
         self.folder = scratch / "tiles"
@@ -50,7 +51,7 @@ class Tiles:
 
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Shelved rows as (d, n) columns and (n,) weights."""
-        weights = rows[:, -1].copy() if rows.shape[1] > self.d else np.ones(len(rows))
+        weights = rows[:, -1].copy() if self.weighted else np.ones(len(rows))
         transpose(rows[:, : self.d], columns := np.empty((self.d, len(rows))))
         return columns, weights
 

@@ -20,7 +20,8 @@ Caution = dict[str, Any]  # its `kind`, its facts, and as `fix` the options to c
 
 def cautions(model: Model, found: Cells, chosen: dict[str, Any]) -> Iterator[Caution]:
     """`found` has the clusters and the noise, and `chosen` the options as they were used."""
-    clusters, total = found.take(found.key != NOISE), max(found.count.sum(), 1)
+    clusters = found.take(found.key != NOISE) if NOISE in found.key else found
+    total = max(found.count.sum(), 1)
     if (noise := 1 - clusters.count.sum() / total) > _MOSTLY and len(found):
         yield {"kind": "noise", "share": noise, "fix": _less_noise(model, chosen)}
     if len(clusters) and clusters.count.max() > _GIANT * total and model.parameters.get("k") != 1:

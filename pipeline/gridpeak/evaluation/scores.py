@@ -35,7 +35,8 @@ class Evidence:
     def of(cls, model: Model, labelled: Labelled | None = None, rows: Draw | None = None) -> Self:
         """`rows` spares drawing again for each of several models of one state."""
         clusters = clusters_of(model, labelled)
-        clusters = clusters.take((clusters.key != NOISE) & (clusters.weight > 0))
+        if not (real := (clusters.key != NOISE) & (clusters.weight > 0)).all():
+            clusters = clusters.take(real)
         known = None  # the labels that the pass gave its sample, which for DBSCAN no cell can tell
         if labelled and len(sample := labelled.sample):
             rows = scores.draw(cells_of(sample), 4 * len(sample), 0, complete=sample.complete)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from tempfile import TemporaryDirectory
 
@@ -15,6 +16,7 @@ _LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.appl
 @contextmanager
 def hushed() -> Iterator[None]:
     """Silence Dask's log in this process. A task's error still reaches the caller, once."""
+    import_module("distributed")  # which would set the levels again
     with ExitStack() as stack:
         for logger in map(logging.getLogger, _LOGGERS):
             stack.callback(logger.setLevel, logger.level)

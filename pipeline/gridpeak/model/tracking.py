@@ -181,7 +181,8 @@ def _ids_at(model: Model, places: np.ndarray) -> np.ndarray:
     found = []
     for some in np.array_split(places, places.size // 2**22 + 1):
         points = column_major(np.asarray(some, model.reader.point_dtype))
-        found.append(np.where(model.state.index.locate(points)[1], NOISE, model.labels_of(points)))
+        found.append(ids := model.labels_of(points))
+        ids[model.state.index.locate(points)[1]] = NOISE
     return np.concatenate(found)
 
 

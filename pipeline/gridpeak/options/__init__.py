@@ -258,7 +258,7 @@ class Options:
                 raise InputError(f"{' or '.join(names)} does not use {flag(name)}; leave it out")
         if (self.k or 0) > MAX_CLUSTERS and not all(METHODS[one].many_clusters for one in names):
             able = " or ".join(name for name, one in METHODS.items() if one.many_clusters)
-            raise InputError(f"for over {MAX_CLUSTERS:,} clusters, use --algorithm {able}")
+            raise InputError(f"for over {MAX_CLUSTERS} clusters, use --algorithm {able}")
         for name in set(self.add).difference(METHODS[self.algorithm].outputs):
             raise InputError(f"{self.algorithm} gives no {name}; leave it out of --add")
 

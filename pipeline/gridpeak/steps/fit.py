@@ -22,11 +22,11 @@ from .cluster import cluster
 from .grid import (
     budget_for,
     build_grid,
-    has_many_centres,
     keeps_cells,
     lean_size,
     leaves_for,
     limit_for,
+    needs_few_cells,
 )
 from .key_cache import CachedKeyFinder, KeyCache
 from .labeller import Finder, ValueFinder
@@ -115,7 +115,7 @@ def build_state(
         size = budget.cells if sample_will_do else leaves_for(budget, seen, options)
         if is_from_sample() and options.k and not options.max_cells:
             size = min(size, max(2048, 16 * options.k))  # Only the search for centres needs cells.
-        if is_lean := has_many_centres(options, reader.n_dimensions) and not options.max_cells:
+        if is_lean := needs_few_cells(options, reader.n_dimensions):
             size = lean_size(seen.sample, size)
         some = replace(seen, sample=seen.sample.head(16 * size)) if is_lean else seen
         grid = build_grid(some, new, old, size, options.seed)

@@ -10,6 +10,7 @@ from gridpeak_algorithms.grid.grid import BOX_FEATURES, Grid
 from gridpeak_algorithms.grid.regrid import regrid
 from gridpeak_algorithms.grid.resolution import most_cells
 from gridpeak_algorithms.grid.survey import USUAL_CELLS, Budget, Survey
+from gridpeak_algorithms.kernels.arrays import WIDE
 lazy from gridpeak_algorithms.kmeans.many import is_many
 
 _EXACT = 2**23  # rows x dimensions up to which each row may be a cell
@@ -23,6 +24,12 @@ def has_many_centres(options: Options, n_dimensions: int) -> bool:
     """Whether the centres are found on a large sample, and not on the cells."""
     k = options.k or len(options.init or ())
     return METHODS[options.algorithm].many_clusters and is_many(k, n_dimensions)
+
+
+def needs_few_cells(options: Options, n_dimensions: int) -> bool:
+    """Whether the cells only describe the result, and would be a large part of its cost."""
+    is_exact = METHODS[options.algorithm].exact and n_dimensions >= WIDE
+    return (is_exact or has_many_centres(options, n_dimensions)) and not options.max_cells
 
 
 def lean_size(sample: Sample, size: int) -> int:

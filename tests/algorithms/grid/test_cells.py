@@ -114,3 +114,26 @@ def test_a_coarser_level_summarises_the_same_rows():
     assert len(level) <= 100
     np.testing.assert_array_equal(level.count, expected.count)
     np.testing.assert_allclose(level.variance, expected.variance, atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [5, 9000])
+def test_wide_rows_are_tallied_as_numpy_would(size):
+    rng = np.random.default_rng(0)
+    points, keys = 50 + rng.normal(size=(900, 130)).astype(np.float32), rng.integers(3, size=900)
+    ledger = Ledger(size, 130, np.float32)
+    for rows in np.array_split(np.arange(900), 4):
+        ledger.add(points[rows], np.ones(len(rows)), (keys[rows] * 5000).astype(np.int32))
+    cells = Cells.merge([ledger.cells()])
+    for name, figure in {
+        "mean": np.mean,
+        "variance": np.var,
+        "low": np.min,
+        "high": np.max,
+    }.items():
+        expected = [figure(points[keys == key].astype(float), axis=0) for key in range(3)]
+        np.testing.assert_allclose(getattr(cells, name), expected, rtol=1e-4)
+
+
+def test_a_wide_row_has_one_hash_in_any_layout():
+    points = np.random.default_rng(0).normal(size=(2101, 131)).astype(np.float32)
+    np.testing.assert_array_equal(hash_rows(points, 1), hash_rows(np.asfortranarray(points), 1))
