@@ -71,6 +71,11 @@ class Cells:
         return np.einsum("i,ij,ij->j", shares, offsets, offsets)
 
     @property
+    def by_axis(self) -> bool:
+        """Whether `variance`, `low` and `high` are known for each axis."""
+        return not np.isnan(self.low[:1]).any()
+
+    @property
     def exact(self) -> bool:
         """Whether each cell is a single distinct row."""
         return bool(np.array_equal(self.low, self.high))

@@ -84,7 +84,7 @@ def test_centres_for_the_cosine_have_length_one():
 
 def test_only_kmeans_goes_past_ten_thousand_clusters(tmp_path):
     source = written(tmp_path / "in", planted(10))
-    with pytest.raises(gridpeak.InputError, match="over 10000 clusters.*kmeans"):
+    with pytest.raises(gridpeak.InputError, match=r"over 10000 clusters.*kmeans"):
         gridpeak.run(source, k=10_001, **QUIET)
     with pytest.raises(gridpeak.InputError, match="only 10 distinct rows"):
         gridpeak.run(source, **JOB | {"k": 100_000}, **QUIET)

@@ -71,7 +71,7 @@ class ByteCodes:
         return self._search(points, 0)[:, 0]
 
     def shortlists(self, points: np.ndarray, length: int) -> np.ndarray:
-        """(n, length) int32: about the nearest centres. A list starts with -1 if codes cannot rank them."""
+        """(n, length) int32: about the nearest centres, or -1 first if codes cannot rank them."""
         return self._search(points, length)
 
     def _search(self, points: np.ndarray, length: int) -> np.ndarray:

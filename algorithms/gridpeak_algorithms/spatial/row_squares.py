@@ -50,7 +50,7 @@ def nearest_in_groups(
     rounding: float,
     labels: np.ndarray,
 ) -> None:
-    """Each row's nearest centre among those of its owner. In this `order` they stay in the cache."""
+    """Each row's nearest among its owner's centres, which this `order` keeps in the cache."""
     for i in order:
         row, group = rows[i], centres[starts[owners[i]] : starts[owners[i] + 1]]
         winner, best, second = 0, np.inf, np.inf

@@ -25,12 +25,13 @@ def centres_of(clusters: Cells, reader: Reader) -> dict[str, Any]:
         "radius": transform.from_straight(np.sqrt(squares)),
         "centre": spelled(reader, transform.restore(centres)),
     }
-    if transform.is_geographic or np.isnan(clusters.low[:1]).all():  # or none is known by axis
+    if transform.is_geographic or not len(clusters):
         return fields
     n = max(_DETAILED_VALUES // centres.shape[1], 1)
-    fields["std"] = transform.deviations(centres[:n], deviation[:n])
-    for name, bounds in ("min", clusters.low), ("max", clusters.high):
-        fields[name] = spelled(reader, transform.restore_bounds(bounds[:n]))
+    if clusters.by_axis:
+        fields["std"] = transform.deviations(centres[:n], deviation[:n])
+        for name, bounds in ("min", clusters.low), ("max", clusters.high):
+            fields[name] = spelled(reader, transform.restore_bounds(bounds[:n]))
     shares = clusters.mean / transform.stretch(centres.shape[1])
     if categories := [one for one in _spans(reader) if isinstance(one.encoder, Category)]:
         names = reader.names

@@ -73,7 +73,7 @@ class State:
     def all_sampled(self) -> Cells:
         """The sample in its own float width, weighted to stand for all rows.
 
-        If it is not representative, it takes the weights of its cells, and the cells that it missed.
+        If it is not representative, it takes its cells' weights, and the cells that it missed.
         """
         sample, cells = self.survey.sample, self.cells
         if self.survey.representative:

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from gridpeak_algorithms.kernels.jit import ahead
+
 from .csv import Batches, TextFile
 from .location import Location
 from .retry import StorageError
@@ -100,7 +102,7 @@ def _survey(width: int, path: str, batches: Batches) -> list[_Column]:
     """Look at every cell, and keep them all in a temporary file."""
     columns, schema = [_Column() for _ in range(width)], pa.schema([("", pa.string())] * width)
     with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
-        for lines, cells in batches:
+        for lines, cells in ahead(batches):
             writer.write_batch(pa.record_batch(cells, schema))
             for column, some in zip(columns, cells, strict=True):
                 column.add(lines, some)
