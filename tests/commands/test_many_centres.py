@@ -8,7 +8,7 @@ import pytest
 import gridpeak
 from gridpeak.steps import grid, lloyd, survey
 from gridpeak_algorithms.grid.bottom_k import hash_rows
-from gridpeak_algorithms.spatial.nearest_centre import by_differences
+from gridpeak_algorithms.spatial.column_squares import by_differences
 from tables import labels_in, run
 from workloads import gaussians
 

@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 
 from arrays import quick, seeds
 from gridpeak_algorithms.spatial.byte_codes import ByteCodes, coder_for
+from gridpeak_algorithms.spatial.column_squares import by_differences
 from gridpeak_algorithms.spatial.leading_axes import axes_for_bounds
-from gridpeak_algorithms.spatial.nearest_centre import Groups, Search, by_differences
+from gridpeak_algorithms.spatial.nearest_centre import Groups, Search
 from gridpeak_algorithms.spatial.shortlists import Shortlister
 
 

@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from arrays import quick, seeds
 from gridpeak_algorithms.kernels import jit
 from gridpeak_algorithms.kernels.arrays import all_finite, by_column, look_up
+from gridpeak_algorithms.spatial.column_squares import by_differences
 from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.nearest_centre import (
     Groups,
-    by_differences,
     nearest,
     nearest_labels,
 )
