@@ -16,6 +16,7 @@ from .sites import Sites
 
 SPECK = 3  # Fewer rows are never a cluster unless k leaves no choice.
 _AT_RANDOM = np.pi / np.sqrt(6)  # the deviation of the log of an exponential variable
+_SLIVER, _CORNER = 30, 3  # A sliver is so much lighter than a cell, and within so many radii of it.
 _LONGEST = 5  # Capping the log of a step's stretch keeps its flow above 0.
 
 
@@ -52,7 +53,7 @@ class KnnGraph:
         seeming = dimension * (sites.leading.shape[1] / dimension) ** parameters.axes
         breadth = float(np.clip(seeming - parameters.many + 0.5, 0, 1))
         radius = distance[:, :size].mean(axis=1) * (1 + 1 / dimension)
-        radius = _narrowed(radius, sites, size ** ((1 - breadth) / dimension))
+        radius = _narrowed(radius, sites, size ** ((1 - breadth) / dimension), dimension)
 
         own = np.log(sites.weight)
         mass = (own + own[near[:, :size]].sum(axis=1)) / (size + 1)
@@ -156,7 +157,9 @@ def _roughness(sites: Sites, dimension: float) -> float:
     return min(float(nearest.std()) / _AT_RANDOM, 1)
 
 
-def _narrowed(radius: np.ndarray, sites: Sites, cells_across: float) -> np.ndarray:
+def _narrowed(
+    radius: np.ndarray, sites: Sites, cells_across: float, dimension: float
+) -> np.ndarray:
     """A cluster may have fewer cells than a neighbourhood, whose (m,) radius then spans the gap to
     the next. The width of the cells themselves shows how wide it should be."""
     count, around = (
@@ -167,12 +170,27 @@ def _narrowed(radius: np.ndarray, sites: Sites, cells_across: float) -> np.ndarr
     pooled = (count * sites.spread)[around].sum(axis=1) / np.maximum(repeats, 1)
     spread = np.where(count >= sites.size, sites.spread, np.maximum(pooled, sites.spread))
     known = (repeats >= sites.size) & (spread > 0) & ((sites.spread > 0) | (count == 1))
+    known &= ~_slivers(sites, dimension)
     if sites.distance.max() < 1.000001 * sites.distance.min():
         # Piles that are all equally far apart, such as the levels of one category, are all gaps.
         known |= count >= max(sites.size, SPECK)
     return np.where(
         known, np.clip(2 * np.sqrt(spread) * cells_across, radius / 1000, radius), radius
     )
+
+
+def _slivers(sites: Sites, dimension: float) -> np.ndarray:
+    """(m,) mask of the sites that are narrow only because they are a corner of a far larger cell.
+
+    Among very many rows, such corners fill overflow cells. They are no denser than that cell.
+    """
+    light = np.flatnonzero(sites.count * _SLIVER < sites.count[sites.near].max(axis=1))
+    near, count, spread = sites.near[light], sites.count[light, None], sites.spread[light, None]
+    touches = sites.distance[light] ** 2 < _CORNER**2 * sites.spread[near]
+    with np.errstate(all="ignore"):
+        expected = sites.count[near] * (spread / sites.spread[near]) ** (dimension / 2)
+    is_part = touches & (count * _SLIVER < sites.count[near]) & (count < _CORNER**2 * expected)
+    return np.isin(np.arange(len(sites.count)), light[is_part.any(axis=1)])
 
 
 def _links(near: np.ndarray, ease: np.ndarray) -> Links:
