@@ -16,7 +16,8 @@ _LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.appl
 @contextmanager
 def hushed() -> Iterator[None]:
     """Silence Dask's log in this process. A task's error still reaches the caller, once."""
-    import_module("distributed")  # which would set the levels again
+    # That imports Dask, which would set the levels again, and must come before any connection.
+    import_module("gridpeak.execution.preflight")
     with ExitStack() as stack:
         for logger in map(logging.getLogger, _LOGGERS):
             stack.callback(logger.setLevel, logger.level)

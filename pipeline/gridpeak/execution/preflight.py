@@ -14,7 +14,10 @@ from gridpeak.storage.location import Location
 from gridpeak_algorithms.errors import InputError
 
 from .remote import one_line
+from .tls import ignore_stale_errors
 from .waiting import as_done
+
+ignore_stale_errors()  # on import, so that the workers get it too
 
 # Nodes look these up with the standard library alone: they may lack gridpeak or run another Python.
 _SOFTWARE = {
