@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridpeak_algorithms.kernels.disjoint_set import join_pairs
+from gridpeak_algorithms.kernels.disjoint_set import flatten, join_pairs
 from gridpeak_algorithms.spatial.kdtree import LEAF_ROWS, Tree
 
 from . import walks
@@ -23,6 +23,8 @@ def weigh(
     room = _lanes(tree), np.empty(len(tree.nodes) + 1, np.int64)
     mass, waiting = np.empty(len(tree.nodes)), np.ones(len(queries), np.bool_)
     walks.sum_nodes(tree.nodes, weights, mass)
+    if queries is tree:
+        walks.weigh_crowds(tree.nodes, tree.boxes, mass, limit, float(enough), totals)
     task: list[Any] = [weights, mass, limit, float(enough), blocks.cost, totals, waiting, *room]
     walks.weigh(*_arrays(queries), *_arrays(tree), *task)
     for rows, others in blocks if waiting.any() else ():
@@ -50,7 +52,7 @@ def link(tree: Tree, eps: float, parent: np.ndarray, *, across: bool = False) ->
             i, j = blocks.near_pairs(rows, others, limit)
             join_pairs(parent, rows[i], theirs[j])
             work += int((rows < middle).sum() * (theirs >= middle).sum() / blocks.speed)
-    walks.flatten(parent)
+    flatten(parent)
     return work
 
 

@@ -108,6 +108,24 @@ def sum_nodes(nodes: np.ndarray, weights: np.ndarray, mass: np.ndarray) -> None:
 
 
 @strict_kernel
+def weigh_crowds(
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    mass: np.ndarray,
+    limit: float,
+    enough: float,
+    totals: np.ndarray,
+) -> None:
+    """Where a node has enough weight and its rows are all near each other, they need no walk."""
+    for node in range(len(nodes)):
+        start, stop = np.uint64(nodes[node, 0]), np.uint64(nodes[node, 1])
+        is_open = start < stop and mass[node] >= enough > totals[start]
+        if is_open and _span(boxes, node, boxes, node)[1] <= limit:
+            for i in range(start, stop):
+                totals[i] += mass[node]
+
+
+@strict_kernel
 def weigh(
     queries: np.ndarray,
     query_nodes: np.ndarray,
@@ -278,12 +296,6 @@ def link(
                 work += _link_leaves(columns, nodes, boxes, a, b, limit, parent, lanes)
         _is_whole(nodes, node, parent, whole)
     return work, True
-
-
-@strict_kernel
-def flatten(parent: np.ndarray) -> None:
-    for row in range(len(parent)):
-        parent[row] = parent[np.uint32(parent[row])]
 
 
 @strict_kernel

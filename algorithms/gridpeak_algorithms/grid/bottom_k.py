@@ -16,7 +16,7 @@ from gridpeak_algorithms.kernels.arrays import (
     by_column,
     by_row,
     lent,
-    take_rows,
+    rows_at,
     transpose_plain,
 )
 from gridpeak_algorithms.kernels.jit import kernel
@@ -119,7 +119,7 @@ class Sampler:
             fresh = np.empty(len(self.slot) - self.used, np.int64)
             done, added = self._insert(rows, hashes, weights, fresh)
             slots, fresh = self.slot[self.used : self.used + added], fresh[:added]
-            self.points[slots] = _rows_at(points, fresh)
+            self.points[slots] = rows_at(points, fresh)
             if ids_of is not None and added:
                 ids = ids_of(fresh)
                 self.ids = np.empty(len(self.slot), ids.dtype) if self.ids is None else self.ids
@@ -164,14 +164,6 @@ class Sampler:
         self.hashes, self.weight = self.hashes[order], self.weight[order]
         self.count, self.slot = self.count[order], self.slot[order]
         self.used, self.table = self.size, self.table[:0]
-
-
-def _rows_at(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Where many wide rows are wanted, turning all is quicker than gathering them by column."""
-    is_dense = points.flags.c_contiguous or (
-        8 * len(rows) > len(points) and points.shape[1] >= WIDE
-    )
-    return by_row(points)[rows] if is_dense else take_rows(points, rows)
 
 
 def hash_rows(points: np.ndarray, seed: int) -> np.ndarray:

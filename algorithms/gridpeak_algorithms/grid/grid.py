@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gridpeak_algorithms.cells import Cells
-from gridpeak_algorithms.kernels.arrays import WIDE, by_column, column_major, laid_out
+from gridpeak_algorithms.kernels.arrays import column_major, laid_out
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 
@@ -81,15 +81,8 @@ class Grid:
     def place(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `keys`, and the (n,) squared distances to the centres of the points' leaves."""
         keys = self.index.leaves(points := laid_out(points))
-        if points.shape[1] >= WIDE:
-            squares, no_axes = (
-                squared_distances(points, self.centre, keys),
-                np.zeros((0, 0)),
-            )
-            _add_rings(no_axes, no_axes, self.reach, keys, squares)
-        else:
-            squares = np.zeros(len(points))
-            _add_rings(by_column(points), by_column(self.centre), self.reach, keys, squares)
+        squares = squared_distances(points, self.centre, keys)
+        _add_rings(squares, self.reach, keys)
         return keys, squares
 
 
@@ -146,20 +139,10 @@ def _index(points: np.ndarray, size: int, rows_per_leaf: int, seed: int) -> BoxT
 
 
 @kernel
-def _add_rings(
-    columns: np.ndarray, centres: np.ndarray, reach: np.ndarray, keys: np.ndarray, out: np.ndarray
-) -> None:
-    """Turn each row's leaf into its key. `out` gets the squared distances on these axes added."""
-    step = 512 if len(columns) <= BOX_FEATURES else 16_384  # A block reads all the centres.
-    for start in range(0, len(keys), step):
-        block, squares = keys[start : start + step], out[start : start + step]
-        for j in range(len(columns)):
-            column, centre = columns[j, start : start + step], centres[j]
-            for i in range(len(block)):
-                offset = column[i] - centre[np.uint32(block[i])]
-                squares[i] += offset * offset
-        for i in range(len(block)):
-            edge, ring = reach[np.uint32(block[i])], 0
-            while squares[i] > edge and ring < RINGS - 1:
-                edge, ring = 16 * edge, ring + 1
-            block[i] += ring * len(reach)
+def _add_rings(squares: np.ndarray, reach: np.ndarray, keys: np.ndarray) -> None:
+    """Turn each row's leaf into its key."""
+    for i in range(len(keys)):
+        edge, ring = reach[np.uint32(keys[i])], 0
+        while squares[i] > edge and ring < RINGS - 1:
+            edge, ring = 16 * edge, ring + 1
+        keys[i] += ring * len(reach)

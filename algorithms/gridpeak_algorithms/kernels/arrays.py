@@ -42,6 +42,14 @@ def take_rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return points.T.take(rows, axis=1).T
 
 
+def rows_at(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`take_rows` in whichever layout costs less. Many wide rows are turned first."""
+    is_dense = 8 * len(rows) > len(points) and points.shape[1] >= WIDE
+    if is_dense or points.flags.c_contiguous:
+        return by_row(points)[rows]
+    return take_rows(points, rows)
+
+
 def transpose(rows: np.ndarray, columns: np.ndarray) -> None:
     """`columns[:] = rows.T`."""
     is_plain = rows.dtype == columns.dtype and rows.flags.c_contiguous & columns.flags.c_contiguous

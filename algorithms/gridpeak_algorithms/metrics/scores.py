@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.kernels.jit import summing_kernel
 from gridpeak_algorithms.spatial.knn import neighbours
+from gridpeak_algorithms.spatial.nearest_centre import squared_distances
 from gridpeak_algorithms.spatial.pairwise import square_blocks
 
 EXACT_ROWS = 2048  # up to here every row is scored against every other
@@ -71,7 +72,10 @@ def inertia(clusters: Cells, centres: np.ndarray, own: np.ndarray | None = None)
     if not len(clusters):
         return np.nan
     own = np.arange(len(clusters)) if own is None else own
-    return float(clusters.weight @ (clusters.spread + _squares_from(clusters.mean, centres, own)))
+    return float(
+        clusters.weight
+        @ (clusters.spread + squared_distances(clusters.mean, centres, own.astype(np.int32)))
+    )
 
 
 def calinski_harabasz(clusters: Cells) -> float:
@@ -92,7 +96,7 @@ def davies_bouldin(clusters: Cells, rows: Draw, members: np.ndarray) -> float:
     k = len(clusters)
     if not 2 <= k <= MOST_CLUSTERS:
         return np.nan
-    squares = _squares_from(rows.points, clusters.mean, members)
+    squares = squared_distances(rows.points, clusters.mean, members.astype(np.int32))
     mass, first, second = (
         np.bincount(members, rows.weights * power, k) for power in (1, np.sqrt(squares), squares)
     )
@@ -201,12 +205,6 @@ def silhouette_values(
     outside = (sums / mass).min(axis=1)
     larger = np.maximum(inside, outside)
     return np.divide(outside - inside, larger, out=np.zeros(n), where=(others > 0) & (larger > 0))
-
-
-def _squares_from(points: np.ndarray, centres: np.ndarray, own: np.ndarray) -> np.ndarray:
-    pieces = np.array_split(np.arange(len(points)), points.size // 2**18 + 1)
-    offsets = (points[some] - centres[own[some]] for some in pieces)
-    return np.concatenate([np.vecdot(one, one) for one in offsets])
 
 
 def _squares(points: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -18,6 +18,7 @@ from gridpeak_algorithms.clustering import NOISE
 from gridpeak_algorithms.grid.bottom_k import hash_rows
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.spatial.knn import neighbours
+from gridpeak_algorithms.spatial.pairwise import product_squares
 from gridpeak_algorithms.spatial.shortlists import near_few
 
 DEEP = 0.85  # as between two equal Gaussians that lie 4.5 standard deviations apart
@@ -221,9 +222,8 @@ def _thinnings(points: np.ndarray, doubts: list[Doubt]) -> dict[int, float]:
     """
     if not doubts:
         return {}
-    norms, rank = np.vecdot(points, points), min(_NEIGHBOURS, len(points)) - 1
-    squares = norms[:_PROBES, None] + norms - 2 * points[:_PROBES] @ points.T
-    least = np.quantile(np.sqrt(np.partition(squares, rank)[:, rank].clip(0)), 0.1)
+    squares, rank = product_squares(points[:_PROBES], points), min(_NEIGHBOURS, len(points)) - 1
+    least = np.quantile(np.sqrt(np.partition(squares, rank)[:, rank]), 0.1)
     if not (doubts := [one for one in doubts if 2 * least < one.width]):
         return {}
     probes = [

@@ -24,7 +24,7 @@ from gridpeak_algorithms.kernels.simd import (
     store,
 )
 
-from .leading_axes import few_of
+from .pairwise import few_of
 from .row_squares import close_call, rounding_of, square_between
 
 _LANES = 32  # centres in a vector

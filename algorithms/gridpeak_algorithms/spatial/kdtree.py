@@ -38,10 +38,9 @@ class Tree:
 
     def subset(self, keep: np.ndarray) -> Self:
         """The same tree with only the rows of an (n,) mask. Nodes may be left empty. O(n d)."""
-        dropped = np.flatnonzero(~keep)
-        nodes = self.nodes.copy()
-        nodes[:, :2] -= np.searchsorted(dropped, nodes[:, :2])
-        return type(self)(self.columns.compress(keep, axis=1), nodes)
+        columns, nodes = np.empty((len(self.columns), np.count_nonzero(keep))), self.nodes.copy()
+        _compress(self.columns, keep, np.empty(len(keep) + 1, np.uint32), columns, nodes)
+        return type(self)(columns, nodes)
 
     @cached_property
     def boxes(self) -> np.ndarray:
@@ -132,6 +131,22 @@ def _partition(
         a, b = lefts[k], rights[k]
         order[a], order[b] = order[b], order[a]
     return middle
+
+
+@kernel
+def _compress(
+    columns: np.ndarray, keep: np.ndarray, before: np.ndarray, kept: np.ndarray, nodes: np.ndarray
+) -> None:
+    before[0] = n = 0
+    for i in range(len(keep)):
+        n += keep[i]
+        before[i + 1] = n
+    for j in range(len(columns)):
+        for i in range(len(keep)):
+            if keep[i]:
+                kept[j, before[i]] = columns[j, i]
+    for node in range(len(nodes)):
+        nodes[node, 0], nodes[node, 1] = before[nodes[node, 0]], before[nodes[node, 1]]
 
 
 @kernel

@@ -5,7 +5,9 @@ Each choice is (p, d) orthonormal axes, or None for all d axes.
 
 import numpy as np
 
-_PROBES, _SEEN = 128, 1024  # points that try the choices, and that give the axes
+from .pairwise import few_of, product_squares
+
+_SEEN = 1024  # points that give the axes
 # In products of bytes, the cost of a product of floats, and of measuring one axis of one centre.
 _FLOAT, _MEASURING = 4, 32
 _WINDOW = 1.12  # about how far rounding widens the squared distance within which all are measured
@@ -30,16 +32,12 @@ def axes_for_bounds(centres: np.ndarray, points: np.ndarray) -> np.ndarray | Non
     size = max(abs(few_of(others) - origin).max(), 1e-30)
     probes, others = (_narrow(one, origin, size) for one in (few_of(points), others))
     ours, theirs = (one @ axes.astype(np.float32) for one in (probes, others))
-    reach, costs = _WINDOW * _squares(probes, others).min(axis=1, keepdims=True), []
+    reach, costs = _WINDOW * product_squares(probes, others).min(axis=1, keepdims=True), []
     for p in widths:
-        bounds = _squares(ours[:, :p], theirs[:, :p])
+        bounds = product_squares(ours[:, :p], theirs[:, :p])
         measured = np.minimum(_MEASURING * np.mean(bounds < reach, axis=1), 1).mean()
         costs.append(p * (_FLOAT * d + k) + measured * k * d)
     return _turned(axes, widths[np.argmin(costs)]) if min(costs) < k * d else None
-
-
-def few_of(points: np.ndarray, most: int = _PROBES) -> np.ndarray:
-    return points[:: len(points) // most + 1].astype(np.float64)
 
 
 def _widths(k: int, d: int) -> np.ndarray:
@@ -68,7 +66,3 @@ def _narrow(points: np.ndarray, origin: np.ndarray, size: float) -> np.ndarray:
     with np.errstate(over="ignore"):
         scaled = (points - origin.astype(points.dtype)) / points.dtype.type(size)
     return scaled.clip(-1e9, 1e9, out=scaled).astype(np.float32, copy=False)
-
-
-def _squares(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.vecdot(points, points)[:, None] + np.vecdot(others, others) - 2 * points @ others.T

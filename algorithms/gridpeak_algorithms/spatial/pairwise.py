@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .leading_axes import few_of
-
 
 def pairwise_squares(points: np.ndarray) -> np.ndarray:
     """(n, n) among (n, d) points. Good for ranking; close pairs are off by rounding."""
@@ -21,5 +19,19 @@ def square_blocks(
     norms = np.vecdot(others, others)
     for start in range(0, len(points), step):
         some = points[start : start + step] - middle
-        squares = norms + (some**2).sum(axis=1)[:, None] - 2 * some @ others.T
-        yield slice(start, start + len(some)), np.maximum(squares, 0, out=squares)
+        yield slice(start, start + len(some)), product_squares(some, others, norms)
+
+
+def product_squares(
+    points: np.ndarray, others: np.ndarray, norms: np.ndarray | None = None
+) -> np.ndarray:
+    """(n, m) for points that lie around zero. `norms` are the others' squared lengths."""
+    squares = (-2 * points) @ others.T
+    squares += np.vecdot(others, others) if norms is None else norms
+    squares += np.vecdot(points, points)[:, None]
+    return np.maximum(squares, 0, out=squares)
+
+
+def few_of(points: np.ndarray, most: int = 128) -> np.ndarray:
+    """Evenly spaced points, in float64."""
+    return points[:: len(points) // most + 1].astype(np.float64)

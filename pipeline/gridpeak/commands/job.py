@@ -98,14 +98,12 @@ class Job:
         """
         known = model.exact_clusters if fitted else None
         folder, name, run = self.output.staging / LABELS, self.options.label_column, self.output.run
-        to = (
-            None
-            if carry is None
-            else Destination(folder, run, carry, self.source.metadata, name, first_part)
-        )
-        plan, keys = None, tuple[str, ...]()
+        to, plan, keys = None, None, tuple[str, ...]()
         if carry is not None:
             keep, metadata = self.options.keep, self.source.metadata
+            to = Destination(
+                folder, run, carry, metadata, name, first_part, not self.runner.is_here
+            )
             keys = tuple(one for one in self.source.partition_keys if keep is None or one in keep)
             kept = pa.schema([self.source.schema.field(one) for one in (*carry, *keys)])
             n_rows = None if self.options.filter else self.source.n_rows

@@ -31,7 +31,9 @@ def finder(model: Model, cores: Location) -> CodeFinder:
     return CodeFinder(codes, details["core_clusters"])
 
 
-def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.ndarray) -> None:
+def write_cores(
+    folder: Location, tile: int, columns: np.ndarray, pieces: np.ndarray, *, wait: bool
+) -> None:
     names = [*(f"x{j}" for j in range(len(columns))), "piece"]
     arrays = [  # `pa.array` would import pandas.
         pa.Array.from_buffers(pa.from_numpy_dtype(one.dtype), len(one), [None, pa.py_buffer(one)])
@@ -49,7 +51,7 @@ def write_cores(folder: Location, tile: int, columns: np.ndarray, pieces: np.nda
     )
     with folder.errors("write", StorageError):
         (folder / _name(tile)).write(content.getvalue())
-        (folder / _name(tile)).sync()  # by the worker that wrote it, while others work
+        (folder / _name(tile)).sync(wait=wait)
 
 
 class CoreCodes:

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-lazy from scipy.sparse import coo_array
-lazy from scipy.sparse.csgraph import connected_components
 
 from gridpeak.execution.runner import Runner
 from gridpeak.model.model import Model, to_cluster_ids
@@ -20,6 +18,7 @@ from gridpeak_algorithms.clustering import NOISE, Clustering
 from gridpeak_algorithms.dbscan.auto_eps import choose
 from gridpeak_algorithms.grid.box_tree import BoxTree
 from gridpeak_algorithms.kernels.arrays import column_major
+from gridpeak_algorithms.kernels.disjoint_set import components
 
 from .codes import CodeFinder, FittedCodes
 from .cost import check_cost, check_sample
@@ -59,7 +58,7 @@ def fit_model(
     with log.step("count"):
         counted = tiles.each("count", partial(count_tile, tiles, min_samples), runner)
     with log.step("join"):
-        join = Join(tiles, counted, _probes(state).T, scratch, cores)
+        join = Join(tiles, counted, _probes(state).T, scratch, cores, not runner.is_here)
         model = _assemble(state, options, chosen, join, tiles.each("join", join, runner))
         tiles.folder.remove()
     codes = FittedCodes(layout, join.codes, spill.order)
@@ -98,7 +97,7 @@ def _probes(state: State) -> np.ndarray:
 def _assemble(
     state: State, options: Options, chosen: dict[str, float], join: Join, joined: Sequence[Joined]
 ) -> Model:
-    group_of = _components(join.first[-1], np.concatenate([one.links for one in joined]))
+    group_of = components(join.first[-1], *np.concatenate([one.links for one in joined]).T)
     groups = Cells.concatenate([join.statistics(tile) for tile in range(len(joined))])
     groups = groups.pool(to_cluster_ids(group_of, groups.key))
     rank = _ranks(groups)
@@ -123,12 +122,6 @@ def _assemble(
         parameters.setdefault("min_samples", _MIN_SAMPLES)
     ids = np.arange(len(rank), dtype=np.int32)
     return Model.of(options.algorithm, parameters, state, clustering, ids, clusters)
-
-
-def _components(n_pieces: int, links: np.ndarray) -> np.ndarray:
-    """(pieces,) int32: the group of linked pieces that each is in."""
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(n_pieces, n_pieces))
-    return connected_components(graph, directed=False)[1]
 
 
 def _ranks(groups: Cells) -> np.ndarray:

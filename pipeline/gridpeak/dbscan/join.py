@@ -42,7 +42,9 @@ class Join:
         probes: np.ndarray,  # (d, p) further points to label
         scratch: Location,
         cores: Location | None,
+        waits_for_sync: bool,
     ) -> None:
+        self.waits_for_sync = waits_for_sync
         self.tiles, self.probes, self.cores = tiles, probes, cores
         self.first = np.cumsum([0, *(one.n_pieces for one in counted)]).tolist()
         self.sole = [self._numbered(tile, one.sole) for tile, one in enumerate(counted)]
@@ -57,7 +59,7 @@ class Join:
         cores, core_pieces, rest = tree.subset(core), pieces[core], np.flatnonzero(pieces == NOISE)
         pieces[pieces == ALONE] = NOISE
         if self.cores and len(cores):
-            write_cores(self.cores, tile, cores.columns, core_pieces)
+            write_cores(self.cores, tile, cores.columns, core_pieces, wait=self.waits_for_sync)
         border, probes = Nearest(tree.columns[:, rest], tiles.eps), Nearest(self.probes, tiles.eps)
         for nearest in (border, probes):
             nearest.offer(cores, core_pieces, rows_near(nearest.columns, cores.boxes[0], tiles.eps))

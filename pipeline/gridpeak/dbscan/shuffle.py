@@ -17,6 +17,7 @@ from gridpeak.rows.reader import Reader
 from gridpeak.rows.source import Part
 from gridpeak.storage.location import Location
 from gridpeak_algorithms.grid.box_tree import BoxTree
+from gridpeak_algorithms.kernels.counting_sort import sort_rows
 
 from .spill import Range, SpillFiles
 
@@ -48,12 +49,11 @@ class Spill:
         checksum, d = 0, self.reader.n_dimensions
         for columns in runs_of(self.reader, part, self.most_rows, self.width):
             checksum = checksum_of(columns[:d].T, checksum)
-            region = regions.leaves(columns[:d].T)
-            order = np.argsort(region.astype(np.min_scalar_type(regions.size)), kind="stable")
+            rows, order, sizes = sort_rows(columns, regions.leaves(columns[:d].T), regions.size)
             run = number * _RUNS_PER_PART + len(counts)
-            self.rows.put(run, np.stack(list(columns), axis=1).take(order, axis=0))
+            self.rows.put(run, rows)
             self.order.put(run, order)
-            counts.append(np.bincount(region, minlength=regions.size).astype(np.int32))
+            counts.append(sizes)
         return [Spilled(counts, checksum)]
 
 

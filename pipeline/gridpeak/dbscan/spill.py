@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from gridpeak.storage.location import Location
 from gridpeak.storage.retry import StorageError
+from gridpeak_algorithms.kernels.arrays import read_only
 
 Range = tuple[int, int, int]  # a file's number, and its first row and the row after its last
 
@@ -30,9 +32,22 @@ class SpillFiles:
 
     def gather(self, ranges: Sequence[Range]) -> np.ndarray:
         """The rows of one or more ranges, in that order, read-only."""
+        if self.folder.is_local:
+            return self._read_in_place(ranges)
         paths = [(self.folder / str(number)).path for number, _, _ in ranges]
         starts, stops = (np.array(ranges, np.int64)[:, 1:].T * self.row.itemsize).tolist()
         read = partial(self.folder.fs.cat_ranges, paths, starts, stops, on_error="raise")
         with self.folder.errors("read", StorageError):
             content = b"".join(self.folder.attempt(read))
         return np.frombuffer(content, self.row)
+
+    def _read_in_place(self, ranges: Sequence[Range]) -> np.ndarray:
+        rows, at = np.empty(sum(stop - start for _, start, stop in ranges), self.row), 0
+        with self.folder.errors("read", StorageError):
+            for number, start, stop in ranges:
+                some, at = rows[at : at + stop - start], at + stop - start
+                with Path(self.folder.path, str(number)).open("rb") as file:
+                    file.seek(start * self.row.itemsize)
+                    if file.readinto(some.data) != some.nbytes:
+                        raise EOFError("a file is too short")
+        return read_only(rows)

@@ -50,6 +50,8 @@ class ClientRunner(Runner):
 class LocalRunner(ClientRunner):
     """For a cluster in this process."""
 
+    is_here = True
+
     def _compute(self, graph: Graph, advance: Callable[[], None]) -> Any:
         with one_blas_thread():
             return super()._compute(graph, advance)

@@ -19,6 +19,7 @@ lazy from .local import local_client
 lazy from .preflight import Probe
 lazy from .remote import remote_client
 lazy from .spec import ClusterSpec
+lazy from .tls import ignore_stale_errors
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def connect(
         elif n_parts <= USUAL_PARTS and options.workers is None:
             yield ThreadRunner(log=log)  # A job of seconds does not repay a cluster's start.
         else:
-            stack.enter_context(hushed())
+            _before_connecting(stack)
             yield LocalRunner(stack.enter_context(local_client(options.workers)), log=log)
 
 
@@ -51,7 +52,7 @@ def _named_client(options: Options, log: Log, stack: ExitStack) -> Client | None
         return _client_of(options.scheduler, stack)
     if options.cluster_config:
         spec = ClusterSpec.read(options.cluster_config, options.workers)
-        stack.enter_context(hushed())
+        _before_connecting(stack)
         return stack.enter_context(spec.client(log))
     return None
 
@@ -69,5 +70,10 @@ def _configured_client(options: Options, log: Log, stack: ExitStack) -> Client |
 
 
 def _client_of(address: str, stack: ExitStack) -> Client:
-    stack.enter_context(hushed())
+    _before_connecting(stack)
     return stack.enter_context(remote_client(address))
+
+
+def _before_connecting(stack: ExitStack) -> None:
+    stack.enter_context(hushed())
+    ignore_stale_errors()

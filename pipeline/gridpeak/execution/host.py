@@ -16,8 +16,7 @@ _LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.appl
 @contextmanager
 def hushed() -> Iterator[None]:
     """Silence Dask's log in this process. A task's error still reaches the caller, once."""
-    # That imports Dask, which would set the levels again, and must come before any connection.
-    import_module("gridpeak.execution.preflight")
+    import_module("distributed")  # A later import would set the levels again.
     with ExitStack() as stack:
         for logger in map(logging.getLogger, _LOGGERS):
             stack.callback(logger.setLevel, logger.level)

@@ -17,7 +17,7 @@ from .remote import one_line
 from .tls import ignore_stale_errors
 from .waiting import as_done
 
-ignore_stale_errors()  # on import, so that the workers get it too
+ignore_stale_errors()  # A worker imports this module for its first task.
 
 # Nodes look these up with the standard library alone: they may lack gridpeak or run another Python.
 _SOFTWARE = {

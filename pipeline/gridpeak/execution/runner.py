@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import dask
 import dask.threaded
@@ -28,6 +28,7 @@ class Runner:
     """Runs graphs on the scheduler that Dask is set to. Its subclasses name the place."""
 
     log: Log = field(default_factory=lambda: Log(quiet=True))
+    is_here: ClassVar[bool] = False  # whether every task runs in this process
 
     def fold[T](
         self,
@@ -60,6 +61,8 @@ class Runner:
 
 class ThreadRunner(Runner):
     """Dask's threaded scheduler. A graph of one part stays in the calling thread."""
+
+    is_here = True
 
     def _compute(self, graph: Graph, advance: Callable[[], None]) -> Any:
         if graph.n_parts == 1:

@@ -192,7 +192,8 @@ def _shares(own: Model, other: Model) -> Shares:
     Centres may be too many for the cells to tell apart. Then they are judged on the sample.
     """
     cells, ours = own.state.cells, own.cell_labels
-    if own.clustering.rule and len(own.state.all_sampled) > len(cells) < _CELLS_EACH * len(own.ids):
+    are_few = own.clustering.rule and len(cells) < _CELLS_EACH * len(own.ids)
+    if are_few and len(own.state.all_sampled) > len(cells):
         cells = own.state.all_sampled
         ours = own.labels_of(cells.mean)
     theirs = _ids_at(other, cells.mean)

@@ -27,6 +27,7 @@ class Destination(NamedTuple):
     metadata: Metadata
     label_column: str = "cluster"
     first_part: int = 0  # above that of any label file that is kept from an earlier run
+    waits_for_sync: bool = True
 
 
 class LabelWriter:
@@ -93,7 +94,7 @@ class LabelWriter:
         if target.is_local:
             target.parent.make_folder()
             self._draft.replace(target.path)
-            target.sync()  # here, while other tasks work, and not in the commit
+            target.sync(wait=self.to.waits_for_sync)
         else:
             target.upload(str(self._draft))
         self._writer, self._n_files = None, self._n_files + 1

@@ -32,6 +32,13 @@ def is_same(one: str, other: str) -> bool:
     return Path(one) == Path(other)
 
 
+def start_sync(path: str) -> None:
+    """Have the system begin to write a file to disk, so that `sync` will wait less."""
+    if sys.platform == "linux":
+        with suppress(OSError), Path(path).open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def sync(path: str) -> None:
     """Return once a file's bytes, or a folder's names, would survive a power cut."""
     is_folder = Path(path).is_dir()

@@ -264,10 +264,13 @@ class Location:
             target.parent.make_folder()
             Path(self.path).replace(target.path)
 
-    def sync(self) -> None:
-        """Make a local file or folder durable. An object store's writes are so once they return."""
+    def sync(self, *, wait: bool = True) -> None:
+        """Make a local file or folder durable. An object store's writes are so once they return.
+
+        A task need not `wait` if it runs on the machine that commits, which syncs every file.
+        """
         if self.is_local:
-            local.sync(self.path)
+            (local.sync if wait else local.start_sync)(self.path)
 
     def each[T](self, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """`work` on each item, with as many calls at once as suit this file system."""
