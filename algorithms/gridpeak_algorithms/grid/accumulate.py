@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gridpeak_algorithms.cells import MANY_VALUES, Cells
-from gridpeak_algorithms.kernels.arrays import WIDE, by_column, by_row, lent, take_rows
+from gridpeak_algorithms.kernels.arrays import WIDE, by_column, by_row, lent
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.kernels.simd import aligned_zeros, fill, load, pack, store
 
@@ -44,9 +44,23 @@ class Tally:
         else:
             _tally_rows(by_row(points), weights, keys, self.count, self.weight, self.sums)
 
-    def cells(self) -> Cells:
-        """The statistics of the keys that have rows."""
-        key = np.flatnonzero(self.count)
+    def make_room(self, size: int) -> None:
+        """For at least so many keys."""
+        if size <= (old := len(self.count)):
+            return
+        size, sums = max(size, 2 * old), self.sums
+        self.count = np.pad(self.count, (0, size - old))
+        self.weight = np.pad(self.weight, (0, size - old))
+        if self.n_features < WIDE:
+            self.sums = aligned_zeros((len(sums), size, 20))
+            self.sums[:, :old] = sums
+        else:
+            self.sums = np.zeros((size, *sums.shape[1:]), sums.dtype)
+            self.sums[:old] = sums
+
+    def cells(self, key: np.ndarray | None = None) -> Cells:
+        """The statistics of these keys, or of all that have rows."""
+        key = np.flatnonzero(self.count) if key is None else key
         widths = np.dtype(np.float64), *[self.sums.dtype] * 3
         statistics = [lent((len(key), self.n_features), dtype) for dtype in widths]
         finish = _finish if self.n_features < WIDE else _finish_rows
@@ -55,29 +69,30 @@ class Tally:
 
 
 class Ledger:
-    """A `Tally` for the common keys, with any larger key kept sparsely beside it."""
+    """A `Tally` for the common keys below `size`. A larger key gets the next free slot in it."""
 
     def __init__(self, size: int, n_features: int, dtype: DTypeLike = np.float64) -> None:
-        self.common = Tally(size, n_features, dtype)
-        self.rare: list[Cells] = []
+        self.size, self.tally = size, Tally(size, n_features, dtype)
+        self.rare, self.slots = np.zeros((2, 0), np.int32)  # the larger keys so far, rising
 
     def add(self, points: np.ndarray, weights: np.ndarray, keys: np.ndarray) -> None:
         """Count (n, d) points under their int32 keys. A negative key skips its row."""
-        self.common.add(points, weights, keys)
-        rows = np.flatnonzero(keys >= len(self.common.count))
-        if len(rows):
-            self.rare.append(summarise(take_rows(points, rows), weights[rows], keys[rows]))
-            if sum(map(len, self.rare[1:])) > max(len(self.rare[0]), len(self.common.count)):
-                self.rare = [Cells.merge(self.rare)]
+        if len(rows := np.flatnonzero(keys >= self.size)):
+            self._admit(np.setdiff1d(rare := keys[rows], self.rare))
+            keys = keys.copy()
+            keys[rows] = self.slots[np.searchsorted(self.rare, rare)]
+        self.tally.add(points, weights, keys)
 
     def cells(self) -> Cells:
-        common = self.common.cells()
-        if not self.rare:
-            return common
-        rare = Cells.merge(self.rare)
-        by_axis = {name: getattr(rare, name) for name in ("variance", "low", "high")}
-        narrowed = {name: one.astype(common.low.dtype) for name, one in by_axis.items()}
-        return Cells.concatenate([common, replace(rare, **narrowed)])
+        common = np.flatnonzero(self.tally.count[: self.size])
+        cells = self.tally.cells(np.append(common, self.slots))
+        return replace(cells, key=np.append(common, self.rare))
+
+    def _admit(self, keys: np.ndarray) -> None:
+        at, first = np.searchsorted(self.rare, keys), self.size + len(self.rare)
+        self.rare = np.insert(self.rare, at, keys)
+        self.slots = np.insert(self.slots, at, first + np.arange(len(keys)))
+        self.tally.make_room(first + len(keys))
 
 
 @kernel

@@ -109,6 +109,16 @@ def _all_finite(values: np.ndarray) -> bool:
 
 
 @kernel
+def copy_finite(values: np.ndarray, out: np.ndarray) -> bool:
+    """`out[:] = values`, and whether all are finite."""
+    finite = True
+    for i in range(len(values)):
+        out[i] = values[i]
+        finite &= values[i] - values[i] == 0
+    return finite
+
+
+@kernel
 def look_up(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """`table[keys]`, where NumPy would first widen the keys."""
     values = np.empty(len(keys), table.dtype)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridpeak_algorithms.cells import Cells
+from gridpeak_algorithms.cells import MANY_VALUES, Cells
 from gridpeak_algorithms.kernels.jit import summing_kernel
 from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
@@ -208,7 +208,7 @@ def silhouette_values(
 
 
 def _squares(points: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    return square_blocks(points, centres, _BLOCK // len(centres))
+    return square_blocks(points, centres, _BLOCK // len(centres), rough=centres.size > MANY_VALUES)
 
 
 @summing_kernel

@@ -16,10 +16,11 @@ from gridpeak_algorithms.kernels.arrays import all_finite, take_rows
 from .arrow import to_arrow, to_matrix, to_vector
 from .kinds import CATEGORIES, Kind, Path, column_at
 from .source import Block, Coded, Part, block_rows
-from .values import read_values, stored_rows
+from .values import finite_rows, read_values, stored_rows
 
 MAX_FEATURES = 8192
 NARROW_FROM = 16  # dimensions from which float32 is worked on as it is, for speed
+_LONG_COLUMN = 2**15  # values that repay a call for each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,16 +157,23 @@ class Reader:
     def _paths(self) -> Sequence[Path]:
         return self.paths or [(name,) for name in self.features]
 
+    @property
+    def _are_numbers(self) -> bool:
+        return set(self.kinds) == {"number"} and not (self.paths or self.packed)
+
     def _batch(self, block: Block, by_row: bool = False) -> Batch:
-        rows, weights = self._rows(block.table, by_row), self._weights(block.table)
-        missing = np.zeros(len(self.features), np.int64)
+        table, finite = block.table, None
+        if self._are_numbers and len(table) >= _LONG_COLUMN:
+            finite = finite_rows(table.select(self.features), self.dtype)
+        rows = self._rows(table, by_row) if finite is None else finite
+        weights, missing = self._weights(table), np.zeros(len(self.features), np.int64)
         if self.impute:
-            if not all_finite(rows):
+            if rows is not finite and not all_finite(rows):
                 # One pattern of bits for every gap, since rows are known by their hashes.
                 missing, rows = self._missing(rows), np.where(np.isfinite(rows), rows, np.nan)
             return Batch(block, None, self.transform.place(rows), weights, missing)
         points = self.transform.place(rows)
-        if all_finite(points):
+        if points is finite or all_finite(points):
             return Batch(block, None, points, weights, missing)
         valid = np.flatnonzero(np.isfinite(points).all(axis=1))
         return Batch(block, valid, take_rows(points, valid), weights[valid], self._missing(rows))
@@ -179,7 +187,7 @@ class Reader:
             lists = table[self.packed] if self.packed else self.column_of(table, 0)
             if (rows := stored_rows(lists, self.starts[-1], self.dtype)) is not None:
                 return rows
-        if set(self.kinds) == {"number"} and not (self.paths or self.packed):
+        if self._are_numbers:
             return to_matrix(table.select(self.features), self.dtype)
         starts = self.starts
         columns = np.empty((starts[-1], len(table)), self.dtype)

@@ -8,7 +8,7 @@ lazy import pyarrow.compute as pc
 
 from gridpeak_algorithms.errors import InputError
 from gridpeak_algorithms.features.categories import MISSING, hash_texts
-from gridpeak_algorithms.kernels.arrays import look_up, transpose
+from gridpeak_algorithms.kernels.arrays import copy_finite, look_up, transpose
 
 from .arrow import to_index, to_vector
 from .kinds import CATEGORIES, Kind, is_spark_vector, is_text, plain_type
@@ -89,6 +89,17 @@ def vector_lengths(values: pa.Array) -> np.ndarray:
         return to_index(values.value_lengths())
     form, size, _, numbers = values.flatten()
     return np.where(to_index(form) == 0, to_index(size), to_index(numbers.value_lengths()))
+
+
+def finite_rows(table: pa.RecordBatch, dtype: str) -> np.ndarray | None:
+    """The (n, d) values, if all are finite and of this type. The copy checks them."""
+    kind, shape = pa.from_numpy_dtype(dtype), table.shape[::-1]
+    if any(one.null_count or one.type != kind for one in table.columns):
+        return None
+    memory = pa.allocate_buffer(kind.byte_width * shape[0] * shape[1])  # Arrow's pool reuses it.
+    columns = np.frombuffer(memory, dtype).reshape(shape)
+    is_finite = all(map(copy_finite, map(np.from_dlpack, table.columns), columns, strict=True))
+    return columns.T if is_finite else None
 
 
 def stored_rows(lists: pa.Array, width: int, dtype: str) -> np.ndarray | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from gridpeak.errors import NoRowsError
-from gridpeak.rows.source import Source, part_rows
+from gridpeak.rows.source import USUAL_PARTS, Source, part_rows
 from gridpeak_algorithms.errors import InputError
 
 from . import columns, hive, parquet
@@ -236,7 +236,10 @@ def cut(pieces: Sequence[Any], n_bytes: int) -> list[list[Any]]:
     """Runs of consecutive pieces that take about the same work."""
     costs = [max(piece.n_rows, _PIECE_COST) for piece in pieces]
     total, done = sum(costs), 0
-    n_parts = max(round(total / part_rows(total, n_bytes)), 1)
+    wanted = total / part_rows(total, n_bytes)
+    if 0 < wanted < USUAL_PARTS:  # Few parts of unequal size would leave threads idle at the end.
+        wanted = min(len(pieces) / max(len(pieces) // wanted, 1), USUAL_PARTS)
+    n_parts = max(round(wanted), 1)
     runs: dict[int, list[Any]] = {}
     for piece, cost in zip(pieces, costs, strict=True):
         runs.setdefault((done + cost // 2) * n_parts // total, []).append(piece)
