@@ -10,6 +10,7 @@ from .byte_codes import ByteCodes, coder_for
 from .column_squares import add_squares, by_differences, by_floats, in_fours, nearest_of_fours
 from .knn import neighbours
 from .leading_axes import axes_for_bounds
+from .orchard import Walk, suits_walk
 from .row_squares import nearest_in_groups, rounding_of, squares_to_own
 
 
@@ -40,13 +41,22 @@ class Search:
     def __init__(self, centres: np.ndarray, probes: np.ndarray, n_rows: float = np.inf) -> None:
         self.centres, self._codes = in_fours(centres, centres[-1], probes.dtype), []
         self._by_tree = len(centres) >= 2 ** (centres.shape[1] + 10)
-        if suits_codes(centres) and not self._by_tree:
+        own = self.centres[: len(centres)]
+        self._walk = Walk(own) if suits_walk(centres) else None
+        if suits_codes(centres) and not self._by_tree and not self._walk:
             axes = axes_for_bounds(centres, probes) if n_rows > 2**15 else None
-            own = self.centres[: len(centres)]
             self._codes = [] if axes is None else [ByteCodes(own, coder_for(probes, axes))]
             self._codes.append(ByteCodes(own, coder_for(probes)))
 
     def labels(self, points: np.ndarray) -> np.ndarray:
+        if self._walk is None:
+            return self._searched(points)
+        labels = self._walk.nearest(points)
+        if len(rest := np.flatnonzero(labels < 0)):
+            labels[rest] = self._searched(take_rows(points, rest))
+        return labels
+
+    def _searched(self, points: np.ndarray) -> np.ndarray:
         if self._by_tree:
             distances, near = neighbours(self.centres, points, 2)
             close = distances[:, 1] <= distances[:, 0] * (1 + rounding_of(points))

@@ -17,8 +17,7 @@ def sampled_rows(model: Model, labelled: Labelled | None, size: int) -> tuple[Sa
     if model.known_state is None:
         assert labelled is not None  # None of its rows has weight.
         return labelled.sample, np.zeros(0, np.int32)
-    rows = model.state.survey.sample.head(size)
-    return rows, model.labels_of(rows.points)
+    return model.state.survey.sample.head(size), model.sample_labels(size)
 
 
 def cells_of(sample: Sample) -> Cells:

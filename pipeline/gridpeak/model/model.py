@@ -1,6 +1,7 @@
 """A fitted model, as plain data: all that it takes to label a row."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -168,6 +169,17 @@ class Model:
         points = np.asarray(points, self.reader.point_dtype)
         points = points if reads_rows(self.clustering.rule) else column_major(points)
         return to_cluster_ids(self.ids, place(self.clustering, self.index, points)[0])
+
+    def sample_labels(self, size: int) -> np.ndarray:
+        """The cluster ids of the first rows of the sample. Each is looked up only once."""
+        known, points = self._sample_labels, self.state.survey.sample.points
+        if len(fresh := points[sum(map(len, known)) : size]):
+            known.append(self.labels_of(fresh))
+        return np.concatenate(known)[:size]
+
+    @cached_property
+    def _sample_labels(self) -> list[np.ndarray]:
+        return [np.zeros(0, np.int32)]
 
     def read_by(self, reader: Reader) -> Self:
         """The same model for columns with other names."""

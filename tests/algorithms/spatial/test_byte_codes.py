@@ -14,6 +14,7 @@ from gridpeak_algorithms.spatial.byte_codes import ByteCodes, coder_for
 from gridpeak_algorithms.spatial.column_squares import by_differences
 from gridpeak_algorithms.spatial.leading_axes import axes_for_bounds
 from gridpeak_algorithms.spatial.nearest_centre import Groups, Search
+from gridpeak_algorithms.spatial.orchard import Walk
 from gridpeak_algorithms.spatial.shortlists import Shortlister
 
 
@@ -42,7 +43,20 @@ def test_a_row_that_codes_settle_has_its_nearest_centre(seed, d, k, n_axes, is_n
     np.testing.assert_array_equal(labels[settled], by_differences(points, centres)[0][settled])
 
 
-@pytest.mark.parametrize(("k", "d"), [(4099, 2), (601, 16), (3001, 200)])
+@quick
+@given(seeds, st.integers(1, 3), st.integers(2, 600), st.booleans())
+def test_a_row_that_a_walk_settles_has_its_nearest_centre(seed, d, k, on_lattice):
+    rng = np.random.default_rng(seed)
+    points, centres = awkward(rng, k, d, np.float64, 10.0 ** rng.integers(-130, 130))
+    if on_lattice:  # Many rows are equally near to several centres.
+        points, centres = rng.integers(80, size=(300, d)) / 2, rng.integers(40, size=(k, d)) * 1.0
+    labels = Walk(centres).nearest(points)
+    settled = labels >= 0
+    assert on_lattice or k <= 32 or settled[:150].mean() > 0.7
+    np.testing.assert_array_equal(labels[settled], by_differences(points, centres)[0][settled])
+
+
+@pytest.mark.parametrize(("k", "d"), [(300, 3), (4099, 2), (601, 16), (3001, 200)])
 def test_a_search_settles_every_row_in_any_layout(k, d):
     points, centres = awkward(np.random.default_rng(0), k, d, np.float32)
     search, expected = Search(centres, points), by_differences(points, centres)[0]
