@@ -77,8 +77,10 @@ class LabelWriter:
         added = table.schema.names[len(self.to.carry) :]
         schema = self.to.metadata.describe(table.schema, added)
         # Arrow would order intervals and geometries by their bytes, which is no order of theirs.
-        ordered = [name for name in schema.names if name not in self._foreign]
-        statistics = ordered if self._foreign else True
+        # The bounds of an embedding's values would help no query.
+        plain = [one.name for one in schema if not one.type.num_fields]
+        ordered = [name for name in plain if name not in self._foreign]
+        statistics = ordered if self._foreign or _nests_only_embeddings(schema) else True
         return pq.ParquetWriter(
             self._draft, schema, write_statistics=statistics, **_settings(table)
         )
@@ -113,13 +115,21 @@ def _settings(table: pa.RecordBatch) -> dict[str, Any]:
         elif pa.types.is_floating(kind):
             codecs[field.name] = "none"  # Measurements hardly compress.
     # Codecs by name reach no nested column, which suits only embeddings.
-    nested = [kind for kind in table.schema.types if kind.num_fields]
-    embeddings = all(pa.types.is_floating(getattr(one, "value_type", one)) for one in nested)
+    is_flat, embeddings = not _nested(table.schema), _nests_only_embeddings(table.schema)
     return {
         "use_dictionary": dictionary,
-        "compression": codecs if embeddings else "snappy",
-        "write_batch_size": 16_384,
+        "compression": codecs if is_flat or embeddings else "snappy",
+        "write_batch_size": 2**18 if embeddings else 2**14,  # values, not rows
     }
+
+
+def _nested(schema: pa.Schema) -> list[pa.DataType]:
+    return [kind for kind in schema.types if kind.num_fields]
+
+
+def _nests_only_embeddings(schema: pa.Schema) -> bool:
+    values = [getattr(kind, "value_type", kind) for kind in _nested(schema)]
+    return bool(values) and all(map(pa.types.is_floating, values))
 
 
 def _repeats(numbers: pa.Array) -> bool:
