@@ -91,9 +91,10 @@ def on_embedding(method):
     def peer(source, target, k):
         from quality_peers import Peers
 
-        points = points_of(pq.read_table(source, columns=["embedding"]))
-        labels = np.asarray(getattr(Peers(points, seed=None), method)(), np.int32)
-        pq.write_table(pa.table({"cluster": labels}), target / "all.parquet")
+        table = pq.read_table(source)
+        labels = np.asarray(getattr(Peers(points_of(table), seed=None), method)(), np.int32)
+        table = table.drop_columns("embedding").append_column("cluster", pa.array(labels))
+        pq.write_table(table, target / "all.parquet")
 
     return peer
 

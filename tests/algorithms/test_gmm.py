@@ -99,3 +99,10 @@ def test_wide_float32_rows_get_the_labels_and_densities_of_float64(full):
     np.testing.assert_array_equal(mixture.labels(narrow), mixture.probabilities(points).argmax(1))
     densities = mixture.log_likelihood(narrow), mixture.log_likelihood(points)
     np.testing.assert_allclose(*densities, rtol=1e-4)
+
+
+def test_wide_full_covariances_give_the_densities_of_scipy():
+    mixture, points = random_mixture(259, True)
+    parts = zip(mixture.weights, mixture.centres, mixture.covariances, strict=True)
+    logs = [np.log(w) + multivariate_normal(mean, cov).logpdf(points) for w, mean, cov in parts]
+    np.testing.assert_allclose(mixture.log_likelihood(points), logsumexp(logs, axis=0), rtol=1e-8)

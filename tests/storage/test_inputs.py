@@ -212,6 +212,11 @@ def test_row_groups_are_spread_evenly_over_parts(tmp_path):
     assert np.array_equal(read(source)["x"], np.arange(1_000_000))
 
 
+def test_a_few_parts_get_equal_numbers_of_large_row_groups(tmp_path):
+    source = open_input([put(tmp_path / "a.parquet", 150_000, x=np.arange(1_500_000))])
+    assert len({sum(piece.n_rows for piece in part.pieces) for part in source.parts}) == 1
+
+
 def test_tiny_files_share_parts_and_blocks(tmp_path):
     data = put(tmp_path / "0.parquet", x=np.arange(20)).read_bytes()
     for number in range(1, 500):

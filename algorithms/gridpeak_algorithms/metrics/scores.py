@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridpeak_algorithms.cells import MANY_VALUES, Cells
+from gridpeak_algorithms.cells import Cells
 from gridpeak_algorithms.kernels.jit import summing_kernel
 from gridpeak_algorithms.spatial.knn import neighbours
 from gridpeak_algorithms.spatial.nearest_centre import squared_distances
@@ -72,10 +72,8 @@ def inertia(clusters: Cells, centres: np.ndarray, own: np.ndarray | None = None)
     if not len(clusters):
         return np.nan
     own = np.arange(len(clusters)) if own is None else own
-    return float(
-        clusters.weight
-        @ (clusters.spread + squared_distances(clusters.mean, centres, own.astype(np.int32)))
-    )
+    apart = squared_distances(clusters.mean, centres, own.astype(np.int32))
+    return float(clusters.weight @ (clusters.spread + apart))
 
 
 def calinski_harabasz(clusters: Cells) -> float:
@@ -208,7 +206,7 @@ def silhouette_values(
 
 
 def _squares(points: np.ndarray, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    return square_blocks(points, centres, _BLOCK // len(centres), rough=centres.size > MANY_VALUES)
+    return square_blocks(points, centres, _BLOCK // len(centres))
 
 
 @summing_kernel

@@ -5,7 +5,7 @@ Each choice is (p, d) orthonormal axes, or None for all d axes.
 
 import numpy as np
 
-from .pairwise import few_of, narrowed, product_squares
+from .pairwise import few_of, product_squares
 
 _SEEN = 1024  # points that give the axes
 # In products of bytes, the cost of a product of floats, and of measuring one axis of one centre.
@@ -30,9 +30,7 @@ def axes_for_bounds(centres: np.ndarray, points: np.ndarray) -> np.ndarray | Non
     axes, others = _principal(centres, widths[-1])[0], centres[:: k // 16_384 + 1]
     origin = np.median(few_of(others), axis=0)
     size = max(abs(few_of(others) - origin).max(), 1e-30)
-    probes, others = (
-        narrowed(one - origin.astype(one.dtype), size) for one in (few_of(points), others)
-    )
+    probes, others = (_narrow(one, origin, size) for one in (few_of(points), others))
     ours, theirs = (one @ axes.astype(np.float32) for one in (probes, others))
     reach, costs = _WINDOW * product_squares(probes, others).min(axis=1, keepdims=True), []
     for p in widths:
@@ -62,3 +60,9 @@ def _turned(axes: np.ndarray, width: int) -> np.ndarray:
     """A random turn spreads the variance over the axes, so that all can share one scale."""
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
     return turn @ axes[:, :width].T
+
+
+def _narrow(points: np.ndarray, origin: np.ndarray, size: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        scaled = (points - origin.astype(points.dtype)) / points.dtype.type(size)
+    return scaled.clip(-1e9, 1e9, out=scaled).astype(np.float32, copy=False)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-lazy from scipy.linalg.lapack import dtrtri
 
 from gridpeak_algorithms.kernels.arrays import WIDE, by_column
 from gridpeak_algorithms.kernels.jit import kernel
@@ -78,9 +77,14 @@ class Forms:
 
 
 def _inverses(lower: np.ndarray) -> np.ndarray:
+    """By halves. SciPy's routine would run on a second BLAS, whose threads hold up NumPy's."""
     if lower.shape[1] < WIDE:
         return np.tril(np.linalg.inv(lower))
-    return np.array([dtrtri(one.T)[0].T for one in lower])
+    inverse, half = np.zeros_like(lower), lower.shape[1] // 2
+    first = inverse[:, :half, :half] = _inverses(lower[:, :half, :half])
+    last = inverse[:, half:, half:] = _inverses(lower[:, half:, half:])
+    inverse[:, half:, :half] = -last @ (lower[:, half:, :half] @ first)
+    return inverse
 
 
 def batches(n: int, k: int) -> list[slice]:

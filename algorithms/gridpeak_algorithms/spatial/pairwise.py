@@ -11,22 +11,15 @@ def pairwise_squares(points: np.ndarray) -> np.ndarray:
 
 
 def square_blocks(
-    points: np.ndarray, others: np.ndarray, step: int, *, rough: bool = False
+    points: np.ndarray, others: np.ndarray, step: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """`step` of the (n, d) points at a time, with their (step, m) squares to the (m, d) others.
-
-    `rough` ones are worked out in float32.
-    """
+    """`step` of the (n, d) points at a time, with their (step, m) squares to the (m, d) others."""
     middle = np.median(few_of(others, 1024), axis=0)  # Products far from 0 lose precision.
-    others, unit = others - middle, 1.0
-    if rough:
-        unit = max(others.max(), -others.min(), 1e-150)
-        others = narrowed(others, unit)
+    others = others - middle
     norms = np.vecdot(others, others)
     for start in range(0, len(points), step):
         some = points[start : start + step] - middle
-        squares = product_squares(narrowed(some, unit) if rough else some, others, norms)
-        yield slice(start, start + len(some)), squares * np.float64(unit**2) if rough else squares
+        yield slice(start, start + len(some)), product_squares(some, others, norms)
 
 
 def product_squares(
@@ -37,13 +30,6 @@ def product_squares(
     squares += np.vecdot(others, others) if norms is None else norms
     squares += np.vecdot(points, points)[:, None]
     return np.maximum(squares, 0, out=squares)
-
-
-def narrowed(offsets: np.ndarray, unit: float) -> np.ndarray:
-    """In this unit and in float32, with room to be squared. It may overwrite the offsets."""
-    with np.errstate(over="ignore"):
-        offsets /= unit
-    return offsets.clip(-1e9, 1e9, out=offsets).astype(np.float32, copy=False)
 
 
 def few_of(points: np.ndarray, most: int = 128) -> np.ndarray:

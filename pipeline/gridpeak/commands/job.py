@@ -101,9 +101,8 @@ class Job:
         to, plan, keys = None, None, tuple[str, ...]()
         if carry is not None:
             keep, metadata = self.options.keep, self.source.metadata
-            to = Destination(
-                folder, run, carry, metadata, name, first_part, not self.runner.is_here
-            )
+            waits = not self.runner.is_here
+            to = Destination(folder, run, carry, metadata, name, first_part, waits)
             keys = tuple(one for one in self.source.partition_keys if keep is None or one in keep)
             kept = pa.schema([self.source.schema.field(one) for one in (*carry, *keys)])
             n_rows = None if self.options.filter else self.source.n_rows
