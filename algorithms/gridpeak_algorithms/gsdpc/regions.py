@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridpeak_algorithms.clustering import roots
-from gridpeak_algorithms.kernels.disjoint_set import join_pairs
+from gridpeak_algorithms.kernels.disjoint_set import components
 from gridpeak_algorithms.kernels.jit import kernel
 from gridpeak_algorithms.spatial.knn import neighbours
 
@@ -84,10 +84,9 @@ def borders(graph: KnnGraph, labels: np.ndarray, regions: Regions) -> Borders:
     start, target, _ = graph.links
     by_label = np.argsort(labels.astype(np.min_scalar_type(len(labels))), kind="stable")
     n = _borders(start, target, graph.flow, graph.density, labels, by_label, ends, sums)
-    found, parent = Borders(ends[:n], sums[:n]), np.arange(len(regions.mean))
+    found = Borders(ends[:n], sums[:n])
     while True:
-        join_pairs(parent, *found.ends.T.copy())
-        part = renumbered(roots(parent))
+        part = components(len(regions.mean), *found.ends.T)
         if not part.any():
             return found
         top = np.lexsort((regions.sums[:, VOLUME], part))[np.cumsum(np.bincount(part)) - 1]

@@ -42,7 +42,7 @@ class Search:
         self.centres, self._codes = in_fours(centres, centres[-1], probes.dtype), []
         self._by_tree = len(centres) >= 2 ** (centres.shape[1] + 10)
         own = self.centres[: len(centres)]
-        self._walk = Walk(own) if suits_walk(centres) else None
+        self._walk = Walk(own) if suits_walk(centres, n_rows) else None
         if suits_codes(centres) and not self._by_tree and not self._walk:
             axes = axes_for_bounds(centres, probes) if n_rows > 2**15 else None
             self._codes = [] if axes is None else [ByteCodes(own, coder_for(probes, axes))]

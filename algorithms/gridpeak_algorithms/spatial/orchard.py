@@ -17,8 +17,9 @@ from .row_squares import rounding_of
 _MESH_BITS, _NEIGHBOURS = 15, 32
 
 
-def suits_walk(centres: np.ndarray) -> bool:
-    return centres.shape[1] <= 3 and len(centres) >= 256
+def suits_walk(centres: np.ndarray, n_rows: float) -> bool:
+    """Fewer rows do not repay the mesh."""
+    return centres.shape[1] <= 3 and len(centres) >= 256 and n_rows > 2**17
 
 
 class Walk:

@@ -77,9 +77,8 @@ class LabelWriter:
         added = table.schema.names[len(self.to.carry) :]
         schema = self.to.metadata.describe(table.schema, added)
         # Arrow would order intervals and geometries by their bytes, which is no order of theirs.
-        # The bounds of an embedding's values would help no query.
-        plain = [one.name for one in schema if not one.type.num_fields]
-        ordered = [name for name in plain if name not in self._foreign]
+        # A list of names reaches no nested column, and an embedding's bounds would help no query.
+        ordered = [name for name in schema.names if name not in self._foreign]
         statistics = ordered if self._foreign or _nests_only_embeddings(schema) else True
         return pq.ParquetWriter(
             self._draft, schema, write_statistics=statistics, **_settings(table)
